@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.21)
+project(keyweir VERSION 1.0.0 LANGUAGES C
+        DESCRIPTION "Guards cache-aside services against lookups for keys that do not exist")
+
+option(KEYWEIR_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
+option(KEYWEIR_BUILD_TESTS "Build the tests" OFF)
+option(KEYWEIR_WERROR "Treat warnings as errors" OFF)
+set(KEYWEIR_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build shared libraries" ON)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+include(guard/cmake/Targets.cmake)
+
+add_subdirectory(guard)
+add_subdirectory(adapters)
+if(KEYWEIR_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(KEYWEIR_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,65 @@
+/* The cache interface. A cache stores bytes under bytes and has no policy: leases, formats,
+ * retries and the breaker are the guard's. Read this only to write an adapter. */
+#ifndef KEYWEIR_CACHE_H
+#define KEYWEIR_CACHE_H
+
+#include <keyweir/base.h>
+
+KW_BEGIN_DECLS
+
+/* One operation on one entry. Valid until the function that it was given to returns. */
+typedef struct kw_cache_request kw_cache_request;
+struct kw_cache_request {
+    size_t size;
+    kw_bytes key;        /* any bytes */
+    kw_instant deadline; /* give up by then, with KW_ERR_TIMEOUT; a batch shares one */
+    kw_bytes value;      /* add, swap: what to store; may be empty */
+    kw_duration ttl;     /* add, swap: positive; the entry may go sooner, or about 1 s later */
+    /* swap: how the entry that is to be replaced begins. Every entry that a guard writes begins
+     * with bytes that no other entry ever has, so they identify it. */
+    kw_bytes expected;
+    /* get: hands over the entry, which is copied. Returns KW_OK or KW_ERR_MEMORY. */
+    kw_status (*found)(kw_cache_request *request, const void *value, size_t length);
+    kw_status status; /* out, in batches only: what the single form would have returned */
+};
+
+typedef kw_status kw_cache_fn(void *context, kw_cache_request *request, kw_error *error);
+
+/* Sets the status of every request; a key may repeat. Returns KW_OK if none failed, and otherwise
+ * one of the failures, described in `error`. */
+typedef kw_status kw_cache_many_fn(void *context, kw_cache_request *const *requests, size_t count,
+                                   kw_error *error);
+
+/* Every function is called from many threads at once, and each is atomic for its key. When the
+ * outcome is not known, as after a timeout, return a failure. */
+typedef struct kw_cache {
+    size_t size;
+    void *context;   /* the first argument of every function here */
+    bool in_process; /* never waits for I/O, so KW_NOWAIT lookups may use it */
+
+    /* Returns what request->found returned, or KW_ABSENT. Something that is not a byte string is
+     * found with an empty value, so that the guard replaces it. */
+    kw_cache_fn *get;
+    /* Stores if there is no entry: KW_OK, else KW_CONFLICT. */
+    kw_cache_fn *add;
+    /* Stores if there is an entry that begins with `expected`: KW_OK, else KW_CONFLICT. */
+    kw_cache_fn *swap;
+    /* KW_OK once there certainly is no entry, whether or not there was one. */
+    kw_cache_fn *remove;
+
+    /* Optional, each. */
+    kw_cache_many_fn *get_many;
+    kw_cache_many_fn *add_many;
+    kw_cache_many_fn *swap_many;
+    kw_cache_many_fn *remove_many;
+    void (*close)(void *context);
+} kw_cache;
+
+#define KW_CACHE_INIT KW_INIT(kw_cache)
+
+/* Closes an adapter's cache. Close the guards that use it first. */
+KW_API void kw_cache_close(kw_cache *cache);
+
+KW_END_DECLS
+
+#endif

@@ -1,0 +1,70 @@
+/* The feed interface: how a guard hears of writes made elsewhere. Read this only to write an
+ * adapter, such as one over a binlog or a queue. */
+#ifndef KEYWEIR_FEED_H
+#define KEYWEIR_FEED_H
+
+#include <keyweir/base.h>
+
+KW_BEGIN_DECLS
+
+typedef enum kw_change {
+    KW_CHANGE_WRITE = 0,     /* inserted, updated, or not known */
+    KW_CHANGE_DELETE = 1,    /* only a hint for the rebuild schedule */
+    KW_CHANGE_EVERYTHING = 2 /* published with no keys; a poll that reaches it reports a gap */
+} kw_change;
+
+typedef enum kw_poll_outcome {
+    KW_POLL_MORE = 0,      /* there may be more changes; the guard polls again */
+    KW_POLL_CAUGHT_UP = 1, /* everything committed before this poll began has been delivered */
+    KW_POLL_GAP = 2,       /* changes may have been lost; the new cursor is the feed's head */
+    /* Goes with a failure: writes are not being recorded, as when triggers are gone. The guard
+     * stops trusting at once, and takes the next successful poll as a gap. */
+    KW_POLL_BROKEN = 3
+} kw_poll_outcome;
+
+/* One poll. The guard keeps the cursor, and may save it across restarts. */
+typedef struct kw_poll kw_poll;
+struct kw_poll {
+    size_t size;
+    /* Deliver the changes after this. A cursor that is malformed, too old, or from another feed or
+     * another life of this one is a gap. An empty one is a start: begin `history` before now. */
+    kw_bytes cursor;
+    /* At a start, how far back to begin. If changes in that span have been dropped, lower it to the
+     * span that is whole. A feed that is merely younger than the span has dropped nothing. */
+    kw_duration history;
+    kw_instant deadline;     /* give up by then, with KW_ERR_TIMEOUT */
+    kw_poll_outcome outcome; /* out */
+    kw_duration lag;         /* out, optional: caught up as of so long before the poll began */
+
+    /* Delivers a key, in any spelling; repeats do no harm. It is quick and does no I/O. On anything
+     * but KW_OK, stop and return that status. */
+    kw_status (*changed)(kw_poll *poll, const void *key, size_t length, kw_change change);
+    /* Sets the next poll's cursor, which is copied, and takes effect only if this poll returns
+     * KW_OK. A start and a gap must set one that is not empty. `cursor` stays valid. */
+    kw_status (*advance)(kw_poll *poll, const void *cursor, size_t length);
+};
+
+/* A feed serves one guard at a time, on a connection of its own. */
+typedef struct kw_feed {
+    size_t size;
+    void *context; /* the first argument of every function here */
+
+    /* Does not wait for changes, and returns KW_POLL_MORE rather than deliver a long backlog in one
+     * call. Called from one thread at a time. */
+    kw_status (*poll)(void *context, kw_poll *poll, kw_error *error);
+    /* Optional, for a feed that the database does not fill. After KW_OK, every guard's next poll
+     * that catches up has delivered these keys, or a gap. Called from many threads at once. */
+    kw_status (*publish)(void *context, const kw_bytes *keys, size_t count, kw_change change,
+                         kw_instant deadline, kw_error *error);
+    /* Optional: what kw_feed_close calls. */
+    void (*close)(void *context);
+} kw_feed;
+
+#define KW_FEED_INIT KW_INIT(kw_feed)
+
+/* Closes an adapter's feed. Close the guard that uses it first. */
+KW_API void kw_feed_close(kw_feed *feed);
+
+KW_END_DECLS
+
+#endif

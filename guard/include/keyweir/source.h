@@ -1,0 +1,96 @@
+/* The source: where rows live, and how their keys are spelled. Use an adapter's, or fill in
+ * `key_kind`, `load` and `scan` to wrap a lookup function that you already have. */
+#ifndef KEYWEIR_SOURCE_H
+#define KEYWEIR_SOURCE_H
+
+#include <keyweir/base.h>
+
+KW_BEGIN_DECLS
+
+/* Which spellings name the same row. It must be what the database thinks, or the filter rejects
+ * spellings that the database would find. There is no default. */
+typedef enum kw_key_kind {
+    KW_KEY_BYTES = 1,  /* equal only if the bytes are */
+    KW_KEY_INT64 = 2,  /* decimal text; a sign, leading zeros and surrounding white space are
+                          allowed, and anything else matches no row */
+    KW_KEY_NOCASE = 3, /* ASCII letters match in either case */
+    KW_KEY_CUSTOM = 4  /* the source's `spell` decides */
+} kw_key_kind;
+
+#define KW_SPELL_SLACK 64
+
+/* Maps all spellings of a key to one, which it must map to itself. Points `canonical` into `key`,
+ * or into `scratch`, which has room for key.length + KW_SPELL_SLACK bytes. Returns KW_OK,
+ * KW_ABSENT if no row can ever match, or a failure. Runs first in every lookup, on any thread, so
+ * it should neither block nor allocate. */
+typedef kw_status kw_spell_fn(void *context, kw_bytes key, char *scratch, kw_bytes *canonical);
+
+/* One row to load. Valid until the loader returns. */
+typedef struct kw_load kw_load;
+struct kw_load {
+    size_t size;
+    kw_bytes key;        /* canonical, and followed by a NUL */
+    int64_t integer;     /* the key's value, for KW_KEY_INT64 */
+    kw_instant deadline; /* give up by then, with KW_ERR_TIMEOUT */
+    void *call_context;  /* kw_call.context of the lookup that leads this load */
+    kw_duration ttl;     /* out, optional: cache this value for so long instead of value_ttl */
+    /* Hands over the row's value, which is copied. Returns KW_OK or KW_ERR_MEMORY. */
+    kw_status (*found)(kw_load *load, const void *value, size_t length);
+};
+
+/* Takes the keys of a scan, in any order and spelling, from one thread at a time. A throttled or
+ * paused rebuild blocks inside `add`, so hold no lock that writers need while calling it. */
+typedef struct kw_scan kw_scan;
+struct kw_scan {
+    size_t size;
+    /* On anything but KW_OK, stop and return that status. */
+    kw_status (*add)(kw_scan *scan, const void *key, size_t length);
+    /* The same as `add` with the number in decimal. */
+    kw_status (*add_int64)(kw_scan *scan, int64_t key);
+    /* Ask during long waits, and return KW_ERR_CANCELLED if it is true. */
+    bool (*cancelled)(kw_scan *scan);
+};
+
+/* Every load and scan must read a new snapshot of the primary, never a replica that may lag.
+ * Loads run concurrently, on the threads that call kw_get; scans run on the rebuild thread. */
+typedef struct kw_source {
+    size_t size;
+    void *context; /* the first argument of every function here */
+    kw_key_kind key_kind;
+    kw_spell_fn *spell; /* for KW_KEY_CUSTOM */
+    /* Optional: names the database, table and spelling rules. A saved filter is used only with the
+     * identity that it was built from. */
+    const char *identity;
+
+    /* Returns what load->found returned, KW_ABSENT if there is certainly no row, or a failure.
+     * May be NULL for a guard that only serves kw_check. */
+    kw_status (*load)(void *context, kw_load *load, kw_error *error);
+    /* Optional: loads distinct keys that share a deadline. Calls `found` on those that exist;
+     * KW_OK says that the others certainly do not. */
+    kw_status (*load_many)(void *context, kw_load *const *loads, size_t count, kw_error *error);
+    /* Adds every key that is present throughout the scan; extra keys do no harm. Page by key,
+     * never by OFFSET. Only KW_OK says that the scan is complete. */
+    kw_status (*scan)(void *context, kw_scan *scan, kw_error *error);
+    /* Optional: roughly how many keys a scan would add. It saves a second scan when the size is not
+     * known yet. Of `scan`, only `cancelled` may be called. */
+    kw_status (*count)(void *context, kw_scan *scan, uint64_t *keys, kw_error *error);
+    /* Optional: what kw_source_close calls. */
+    void (*close)(void *context);
+} kw_source;
+
+#define KW_SOURCE_INIT KW_INIT(kw_source)
+
+/* Closes an adapter's source. Close the guards that use it first. */
+KW_API void kw_source_close(kw_source *source);
+
+/* Joins the parts of a composite key so that no two lists give the same bytes: each part becomes
+ * its length in decimal, a colon, and its bytes. Returns the length of the whole key, and writes
+ * it only if that is at most `capacity`. Spell each part canonically first. */
+KW_API size_t kw_key_join(void *key, size_t capacity, const kw_bytes *parts, size_t count);
+
+/* The reverse, for a loader: points `parts` into `key`. False unless it has exactly `count`. */
+KW_API bool kw_key_split(kw_bytes key, kw_bytes *parts, size_t count);
+
+KW_END_DECLS
+
+#endif

@@ -1,0 +1,24 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# What tests of several folders share. It is static, so each test takes only what it uses.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+keyweir_compile_settings(test_support)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/guard/include)
+target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA Threads::Threads m)
+
+# keyweir_add_test(NAME SOURCES ... LINK ...) makes the program test_NAME, and the test NAME.
+function(keyweir_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(test_${name} ${arg_SOURCES})
+  keyweir_compile_settings(test_${name})
+  target_link_libraries(test_${name} PRIVATE test_support ${arg_LINK})
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
