@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds in build-PRESET and runs the tests, which start their own servers.
+#
+#     tests/run.sh [PRESET] [CTEST ARGUMENTS]
+#     tests/run.sh tsan -R redis
+#
+# PRESET is release (the default), development, asan, tsan or coverage.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source .ci/packages.sh
+
+preset=release
+if [[ $# -gt 0 && $1 != -* ]]; then
+    preset=$1
+    shift
+fi
+
+install_packages "${TEST_PACKAGES[@]}"
+cmake --preset "$preset" --log-level=NOTICE
+cmake --build "build-$preset"
+# Most tests wait on servers and timers, so more of them run at once than there are cores.
+ctest --test-dir "build-$preset" --parallel $((2 * $(nproc))) --output-on-failure --no-tests=error "$@"
