@@ -1,9 +1,17 @@
 cmake_minimum_required(VERSION 3.21)
-project(keyweir VERSION 1.0.0 LANGUAGES C
+
+# The version stands once, in the header that programs see.
+file(STRINGS guard/include/keyweir/base.h version REGEX "^#define KW_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE "^.* " "")
+list(JOIN version . version)
+
+project(keyweir VERSION ${version} LANGUAGES C
         DESCRIPTION "Guards cache-aside services against lookups for keys that do not exist")
 
 option(KEYWEIR_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
 option(KEYWEIR_BUILD_TESTS "Build the tests" OFF)
+option(KEYWEIR_BUILD_FUZZERS "Build the libFuzzer targets; the fuzz preset sets what they need" OFF)
+option(KEYWEIR_INSTALL "Install the libraries and their headers" ${PROJECT_IS_TOP_LEVEL})
 option(KEYWEIR_WERROR "Treat warnings as errors" OFF)
 set(KEYWEIR_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
@@ -18,6 +26,9 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 include(guard/cmake/Targets.cmake)
+if(KEYWEIR_INSTALL)
+  include(guard/cmake/Install.cmake)
+endif()
 
 add_subdirectory(guard)
 add_subdirectory(adapters)
@@ -27,4 +38,10 @@ endif()
 if(KEYWEIR_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(KEYWEIR_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz)
+endif()
+if(KEYWEIR_INSTALL AND PROJECT_IS_TOP_LEVEL AND BUILD_SHARED_LIBS)
+  include(guard/cmake/Packages.cmake)
 endif()

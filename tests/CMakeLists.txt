@@ -18,6 +18,7 @@ function(keyweir_add_test name)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM suites ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt) # it has its own option
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

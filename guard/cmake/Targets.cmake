@@ -38,11 +38,16 @@ function(keyweir_add_library name)
   add_library(${library} $<TARGET_OBJECTS:${objects}>)
   add_library(keyweir::${name} ALIAS ${library})
   keyweir_compile_settings(${library})
-  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE ${arg_LINK} Threads::Threads)
-  target_link_options(${library} PRIVATE LINKER:-Bsymbolic-functions)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  foreach(dependency ${arg_LINK} Threads::Threads)
+    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${dependency}>)
+  endforeach()
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  target_link_options(${library} PRIVATE
+    LINKER:-Bsymbolic-functions LINKER:--version-script=${exports})
   set_target_properties(${library} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 
   if(name STREQUAL "keyweir")
     set_target_properties(${library} PROPERTIES OUTPUT_NAME keyweir)
@@ -52,6 +57,11 @@ function(keyweir_add_library name)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME keyweir-${name})
     target_include_directories(${objects} PUBLIC ${PROJECT_SOURCE_DIR}/adapters)
     target_link_libraries(${library} PUBLIC keyweir::keyweir)
+  endif()
+
+  set_property(GLOBAL APPEND PROPERTY KEYWEIR_LIBRARIES ${name})
+  if(KEYWEIR_INSTALL)
+    keyweir_install_library(${name} ${arg_LINK})
   endif()
 endfunction()
 
