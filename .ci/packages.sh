@@ -67,6 +67,7 @@ CI_PACKAGES=(
     clang-format
     clang-tidy
     shellcheck
+    libbloom-dev
     gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross
     qemu-user
