@@ -11,6 +11,9 @@ if(GIT_URL)
   endif()
 else()
   find_package(keyweir 1.0 REQUIRED COMPONENTS ${LIBRARY})
+  # Large projects look a package up again in their subfolders.
+  file(WRITE ${PROJECT_BINARY_DIR}/again/CMakeLists.txt "find_package(keyweir REQUIRED)\n")
+  add_subdirectory(${PROJECT_BINARY_DIR}/again again-build)
 endif()
 
 add_executable(program ${SOURCE})
