@@ -1,0 +1,151 @@
+/* The body of a saved filter: a note, then one record, which may hold the records of its parts. */
+#include "filter/for_gate.h"
+#include "filter/kinds.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct saving {
+    const kw_filter *filter;
+    kw_bytes note;
+} saving;
+
+typedef struct loading {
+    kw_filter *filter;
+    void *note;
+    size_t note_length;
+} loading;
+
+void kw_filter_write(const kw_filter *filter, kw_stream *stream) {
+    const kw_shape *const shape = &filter->shape;
+    uint64_t rate;
+    memcpy(&rate, &shape->error_rate, sizeof rate);
+    kw_stream_put(stream, shape->kind);
+    kw_stream_put(stream, filter->hasher.seed);
+    kw_stream_put(stream, shape->capacity);
+    kw_stream_put(stream, rate);
+    kw_stream_put(stream, shape->cells);
+    kw_stream_put(stream, shape->probes);
+    if (filter->kind->write != NULL) {
+        filter->kind->write(filter, stream);
+    } else {
+        kw_stream_put_table(stream, &filter->table);
+    }
+}
+
+/* Reads what follows a record's kind and seed. It may leave a filter even when it fails. */
+static kw_status read_record(kw_filter **filter, kw_filter_kind kind, uint64_t seed,
+                             kw_stream *stream, kw_error *error) {
+    kw_shape shape = {.kind = kind, .capacity = kw_stream_get(stream)};
+    const uint64_t rate = kw_stream_get(stream);
+    memcpy(&shape.error_rate, &rate, sizeof rate);
+    shape.cells = kw_stream_get(stream);
+    const uint64_t probes = kw_stream_get(stream);
+    shape.probes = (uint32_t)probes;
+    if (shape.probes != probes || !kw_shape_is_sound(&shape) ||
+        kw_words_for(kw_shape_bits(&shape)) > kw_stream_left(stream) / sizeof(uint64_t)) {
+        return kw_stream_refuse("size or rate", error);
+    }
+    const kw_status status = kw_filter_make(filter, &shape, seed, error);
+    if (status != KW_OK) {
+        return status;
+    }
+    if ((*filter)->kind->read != NULL) {
+        return (*filter)->kind->read(*filter, stream, error);
+    }
+    kw_stream_get_table(stream, &(*filter)->table);
+    return KW_OK;
+}
+
+kw_status kw_filter_read_part(kw_filter **part, const kw_filter *whole, kw_filter_kind kind,
+                              kw_stream *stream, kw_error *error) {
+    if (kw_stream_get(stream) != kind || kw_stream_get(stream) != whole->hasher.seed) {
+        return kw_stream_refuse("part", error);
+    }
+    return read_record(part, kind, whole->hasher.seed, stream, error);
+}
+
+static void write_body(const void *object, kw_stream *stream) {
+    const saving *const saved = object;
+    kw_stream_put(stream, saved->note.length);
+    kw_stream_put_bytes(stream, saved->note);
+    kw_filter_write(saved->filter, stream);
+}
+
+static kw_status read_body(void *result, kw_stream *stream, kw_error *error) {
+    loading *const loaded = result;
+    const uint64_t note_length = kw_stream_get(stream);
+    if (note_length > kw_stream_left(stream) || note_length >= SIZE_MAX) {
+        return kw_stream_refuse("note", error);
+    }
+    loaded->note_length = (size_t)note_length;
+    loaded->note = malloc(loaded->note_length + 1);
+    if (loaded->note == NULL) {
+        return kw_fail(error, KW_ERR_MEMORY, "out of memory");
+    }
+    kw_stream_get_bytes(stream, loaded->note, loaded->note_length);
+    const uint64_t kind = kw_stream_get(stream);
+    const uint64_t seed = kw_stream_get(stream);
+    if (kw_kind_of(kind) == NULL) {
+        return kw_fail(error, KW_ERR_UNSUPPORTED, "it holds a kind of filter that keyweir %s lacks",
+                       kw_version());
+    }
+    return read_record(&loaded->filter, (kw_filter_kind)kind, seed, stream, error);
+}
+
+/* Hands over the filter if loading went well, and frees the rest. */
+static kw_status hand_over(kw_filter **filter, loading *loaded, kw_status status) {
+    free(loaded->note);
+    if (status != KW_OK) {
+        kw_filter_close(loaded->filter);
+    }
+    *filter = status == KW_OK ? loaded->filter : NULL;
+    return status;
+}
+
+kw_status kw_filter_save_noted(const kw_filter *filter, kw_bytes note, const char *path,
+                               kw_error *error) {
+    return kw_save_file(KW_CONTENT_FILTER, write_body, &(saving){filter, note}, path, error);
+}
+
+kw_status kw_filter_save(const kw_filter *filter, const char *path, kw_error *error) {
+    return kw_filter_save_noted(filter, (kw_bytes){0}, path, error);
+}
+
+kw_status kw_filter_save_buffer(const kw_filter *filter, void **data, size_t *length,
+                                kw_error *error) {
+    return kw_save_buffer(KW_CONTENT_FILTER, write_body, &(saving){.filter = filter}, data, length,
+                          error);
+}
+
+kw_status kw_filter_load_noted(kw_filter **filter, void **note, size_t *note_length,
+                               const char *path, kw_error *error) {
+    loading loaded = {0};
+    kw_status status = kw_load_file(KW_CONTENT_FILTER, read_body, &loaded, path, error);
+    if (status == KW_OK && loaded.filter->shape.kind != KW_FILTER_BLOCKED) {
+        status = kw_fail(error, KW_ERR_CORRUPT, "%s holds a %s filter, not a blocked one", path,
+                         loaded.filter->kind->name);
+    }
+    *note = NULL;
+    *note_length = 0;
+    if (status == KW_OK) {
+        *note = loaded.note;
+        *note_length = loaded.note_length;
+        loaded.note = NULL;
+    }
+    return hand_over(filter, &loaded, status);
+}
+
+kw_status kw_filter_load(kw_filter **filter, const char *path, kw_error *error) {
+    loading loaded = {0};
+    const kw_status status = kw_load_file(KW_CONTENT_FILTER, read_body, &loaded, path, error);
+    return hand_over(filter, &loaded, status);
+}
+
+kw_status kw_filter_load_buffer(kw_filter **filter, const void *data, size_t length,
+                                kw_error *error) {
+    loading loaded = {0};
+    const kw_status status =
+        kw_load_buffer(KW_CONTENT_FILTER, read_body, &loaded, (kw_bytes){data, length}, error);
+    return hand_over(filter, &loaded, status);
+}
