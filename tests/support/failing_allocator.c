@@ -3,8 +3,10 @@
 #include "support/testing.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <search.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 void *__real_malloc(size_t size);
@@ -22,7 +24,8 @@ static allocator_failure kind;
 static bool any_failed;
 /* A set and not just a count, because the program also frees what libraries allocated. */
 static void *live;
-static size_t live_count;
+static atomic_size_t live_count;
+static atomic_size_t live_bytes;
 
 void allocator_fail(size_t nth, allocator_failure failure) {
     pthread_mutex_lock(&lock);
@@ -41,10 +44,11 @@ bool allocator_heal(void) {
 }
 
 size_t allocator_live_blocks(void) {
-    pthread_mutex_lock(&lock);
-    size_t count = live_count;
-    pthread_mutex_unlock(&lock);
-    return count;
+    return live_count;
+}
+
+size_t allocator_live_bytes(void) {
+    return live_bytes;
 }
 
 /* Returns the number of runs in which an allocation failed. */
@@ -88,8 +92,10 @@ static int compare_addresses(const void *a, const void *b) {
 
 static void *remember(void *block) {
     pthread_mutex_lock(&lock);
-    if (block != NULL && tfind(block, &live, compare_addresses) == NULL) {
-        live_count += tsearch(block, &live, compare_addresses) != NULL;
+    if (block != NULL && tfind(block, &live, compare_addresses) == NULL &&
+        tsearch(block, &live, compare_addresses) != NULL) {
+        live_count++;
+        live_bytes += malloc_usable_size(block);
     }
     pthread_mutex_unlock(&lock);
     return block;
@@ -97,7 +103,10 @@ static void *remember(void *block) {
 
 static void forget(void *block) {
     pthread_mutex_lock(&lock);
-    live_count -= tdelete(block, &live, compare_addresses) != NULL;
+    if (tdelete(block, &live, compare_addresses) != NULL) {
+        live_count--;
+        live_bytes -= malloc_usable_size(block);
+    }
     pthread_mutex_unlock(&lock);
 }
 

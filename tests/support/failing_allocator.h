@@ -16,8 +16,9 @@ void allocator_fail(size_t nth, allocator_failure failure);
 /* Lets allocations work again, and says whether any failed since allocator_fail. */
 bool allocator_heal(void);
 
-/* Heap blocks that are not freed yet. */
+/* Heap blocks that are not freed yet, and their size. */
 size_t allocator_live_blocks(void);
+size_t allocator_live_bytes(void);
 
 /* Runs `scenario` with its first allocation failing, then its second, and so on until it gets
  * through, for both kinds of failure. Fails the test if a run leaks, or if nothing is allocated. */

@@ -8,7 +8,7 @@ KW_BEGIN_DECLS
 
 typedef struct kw_memory_options {
     size_t size;
-    size_t max_bytes; /* keys, values and bookkeeping together: 64 MiB */
+    size_t max_bytes; /* keys, values and bookkeeping together: 64 MiB; at least 64 KiB */
 } kw_memory_options;
 
 #define KW_MEMORY_OPTIONS_INIT KW_INIT(kw_memory_options)
