@@ -86,14 +86,14 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# Prints the entries of which no alternative is installed.
+# Prints, on one line, the entries of which no alternative is installed.
 missing_packages() {
     local installed entry
     installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
     for entry in "$@"; do
         grep --quiet --line-regexp --extended-regexp "installed (${entry//+/\\+})" <<<"$installed" ||
             echo "$entry"
-    done | sort --unique
+    done | sort --unique | paste --serial
 }
 
 # Prints the first alternative that apt has. With none, it prints the last, for apt to report.
@@ -111,7 +111,8 @@ install_without_services() (
     policy=/usr/sbin/policy-rc.d
     if [[ ! -e $policy ]]; then
         trap 'as_root rm -f "$policy"' EXIT
-        as_root install --mode=755 /dev/stdin "$policy" <<<$'#!/bin/sh\nexit 101' || exit
+        printf '#!/bin/sh\nexit 101\n' | as_root tee "$policy" >/dev/null || exit
+        as_root chmod 755 "$policy"
     fi
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install --yes -qq --no-install-recommends \
         -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@" >/dev/null || exit
@@ -132,7 +133,7 @@ install_packages() {
         return
     fi
     local entry names=() missing
-    mapfile -t missing < <(missing_packages "$@")
+    read -ra missing <<<"$(missing_packages "$@")"
     ((${#missing[@]} > 0)) || return 0
 
     echo "Installing missing packages: ${missing[*]%%|*}" >&2
