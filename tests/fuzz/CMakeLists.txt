@@ -12,6 +12,7 @@ foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(fuzz_${name} ${source})
   keyweir_compile_settings(fuzz_${name})
+  target_compile_options(fuzz_${name} PRIVATE -UNDEBUG) # the targets check with assert
   target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_subjects)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
