@@ -1,0 +1,277 @@
+#include "spelling.h"
+
+#include "number.h"
+#include "table.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+/* Decimals of up to DBL_DIG digits are several doubles apart, so however SQLite rounds, no two of
+ * them meet, and no fraction among them becomes an integer. These bound where that is relied on. */
+enum { SAFE_MAGNITUDE = 250, SAFE_LENGTH = 1000, INT64_DIGITS = 19 };
+
+_Static_assert(KW_SQLITE_NUMBER_SIZE <= KW_SPELL_SLACK, "a number must fit any key's scratch");
+
+kw_status kw_sqlite_speller_init(kw_sqlite_speller *speller, kw_sqlite_equality equality,
+                                 kw_sqlite_binding binding, kw_error *error) {
+    *speller = (kw_sqlite_speller){
+        .equality = equality, .binding = binding, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int code = sqlite3_open_v2(":memory:", &speller->db, SQLITE_OPEN_READWRITE, NULL);
+    if (code == SQLITE_OK && equality.utf16) {
+        code = sqlite3_exec(speller->db, "PRAGMA encoding = 'UTF-16'", NULL, NULL, NULL);
+    }
+    if (code == SQLITE_OK) {
+        code = sqlite3_prepare_v2(speller->db, "SELECT CAST(?1 AS REAL), ?1", -1,
+                                  &speller->conversion, NULL);
+    }
+    if (code != SQLITE_OK) {
+        return kw_fail(error, code == SQLITE_NOMEM ? KW_ERR_MEMORY : KW_ERR_IO, "SQLite: %s",
+                       sqlite3_errstr(code));
+    }
+    return KW_OK;
+}
+
+void kw_sqlite_speller_clear(kw_sqlite_speller *speller) {
+    sqlite3_finalize(speller->conversion);
+    sqlite3_close(speller->db);
+}
+
+/* Takes the lock, whatever it returns. */
+static bool begin_conversion(kw_sqlite_speller *speller, kw_bytes text) {
+    pthread_mutex_lock(&speller->lock);
+    return sqlite3_bind_text64(speller->conversion, 1, text.data, text.length, SQLITE_STATIC,
+                               SQLITE_UTF8) == SQLITE_OK &&
+           sqlite3_step(speller->conversion) == SQLITE_ROW;
+}
+
+static void end_conversion(kw_sqlite_speller *speller) {
+    sqlite3_reset(speller->conversion);
+    sqlite3_clear_bindings(speller->conversion);
+    pthread_mutex_unlock(&speller->lock);
+}
+
+static kw_status read_real(kw_sqlite_speller *speller, kw_bytes text, double *real) {
+    bool converted = begin_conversion(speller, text);
+    *real = converted ? sqlite3_column_double(speller->conversion, 0) : 0;
+    end_conversion(speller);
+    return converted ? KW_OK : KW_ERR_MEMORY;
+}
+
+static kw_bytes write_infinity(bool negative, char *room) {
+    return kw_sqlite_write_real(
+        &(kw_sqlite_number){.negative = negative, .significand = 1, .exponent = 999}, room);
+}
+
+static bool is_integer(double real) {
+    return real >= -0x1p63 && real < 0x1p63 && real == trunc(real);
+}
+
+/* The first of a fixed series of decimals that SQLite reads as `real`: its roundings to more and
+ * more digits, and then values to either side, since SQLite itself can be off in the last place.
+ * KW_ABSENT if there is none. */
+static kw_status spell_real(kw_sqlite_speller *speller, double real, char *room, kw_bytes *text) {
+    if (is_integer(real) || isinf(real)) {
+        *text = isinf(real) ? write_infinity(real < 0, room)
+                            : kw_sqlite_write_integer((int64_t)real, room);
+        return KW_OK;
+    }
+    long double step = (long double)(real - nextafter(real, 0)) / 8;
+    for (int attempt = 0; attempt < 48 * 4; attempt++) {
+        int distance = attempt / 4;
+        long double near = (long double)real + step * (distance % 2 ? -distance - 1 : distance) / 2;
+        kw_sqlite_number number = kw_sqlite_number_round(near, DBL_DIG + attempt % 4);
+        *text = kw_sqlite_write_real(&number, room);
+        double read;
+        kw_status status = read_real(speller, *text, &read);
+        if (status != KW_OK || read == real) {
+            return status;
+        }
+    }
+    return KW_ABSENT;
+}
+
+static bool holds_only_integers(const kw_sqlite_speller *speller) {
+    return speller->equality.numbers == KW_SQLITE_ROWIDS ||
+           speller->equality.numbers == KW_SQLITE_INTEGERS;
+}
+
+static kw_status spell_by_asking(kw_sqlite_speller *speller, kw_bytes key, char *scratch,
+                                 kw_bytes *canonical) {
+    double real;
+    kw_status status = read_real(speller, key, &real);
+    if (status != KW_OK) {
+        return status;
+    }
+    /* A real of -2^63 equals that integer in an index, but SQLite does not seek a rowid by it. */
+    if ((holds_only_integers(speller) && !is_integer(real)) ||
+        (speller->equality.numbers == KW_SQLITE_ROWIDS && real == -0x1p63)) {
+        return KW_ABSENT;
+    }
+    status = spell_real(speller, real, scratch, canonical);
+    return status == KW_ABSENT ? KW_ERR_UNSUPPORTED : status;
+}
+
+static kw_status spell_number(kw_sqlite_speller *speller, const kw_sqlite_number *number,
+                              kw_bytes key, char *scratch, kw_bytes *canonical) {
+    int64_t integer;
+    bool integral = kw_sqlite_number_to_integer(number, &integer);
+    int64_t magnitude = number->digits + number->exponent; /* digits before the point */
+    if (key.length > SAFE_LENGTH && !number->plain) {
+        return spell_by_asking(speller, key, scratch, canonical);
+    }
+    if (integral && (number->plain || integer == 0 || magnitude <= DBL_DIG)) {
+        *canonical = kw_sqlite_write_integer(integer, scratch);
+        return KW_OK;
+    }
+    bool too_large = magnitude > INT64_DIGITS || (number->plain && !number->negative);
+    bool is_short = number->digits <= DBL_DIG && magnitude > -SAFE_MAGNITUDE &&
+                    magnitude < SAFE_MAGNITUDE &&
+                    (number->exponent < 0 || magnitude > INT64_DIGITS);
+    if (holds_only_integers(speller) && (too_large || is_short)) {
+        return KW_ABSENT;
+    }
+    if (is_short || magnitude > DBL_MAX_10_EXP + 2) {
+        *canonical = is_short ? kw_sqlite_write_real(number, scratch)
+                              : write_infinity(number->negative, scratch);
+        return KW_OK;
+    }
+    return spell_by_asking(speller, key, scratch, canonical);
+}
+
+/* Whether the text is UTF-8 that comes back from UTF-16 as it was. */
+static bool survives_utf16(kw_bytes text) {
+    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = text.data;
+    for (size_t i = 0; i < text.length;) {
+        uint32_t point = bytes[i++];
+        if (point < 0x80) {
+            continue;
+        }
+        size_t more = point >= 0xf0 ? 3 : point >= 0xe0 ? 2 : 1;
+        if (point < 0xc0 || point > 0xf4 || more > text.length - i) {
+            return false;
+        }
+        point &= 0x3fU >> more;
+        for (size_t end = i + more; i < end; i++) {
+            if ((bytes[i] & 0xc0) != 0x80) {
+                return false;
+            }
+            point = point << 6 | (bytes[i] & 0x3fU);
+        }
+        if (point < least[more] || point > 0x10ffff || point >> 11 == 0xd800 >> 11 ||
+            point >> 1 == 0xfffe >> 1) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static kw_status pass_through_utf16(kw_sqlite_speller *speller, kw_bytes *key, char *scratch) {
+    kw_status status = KW_ERR_MEMORY;
+    const unsigned char *text =
+        begin_conversion(speller, *key) ? sqlite3_column_text(speller->conversion, 1) : NULL;
+    if (text != NULL) {
+        size_t length = (size_t)sqlite3_column_bytes(speller->conversion, 1);
+        status = length <= key->length + KW_SPELL_SLACK ? KW_OK : KW_ERR_INVALID;
+        if (status == KW_OK) {
+            *key = (kw_bytes){memcpy(scratch, text, length), length};
+        }
+    }
+    end_conversion(speller);
+    return status;
+}
+
+static kw_status spell_text(kw_sqlite_speller *speller, kw_bytes key, char *scratch,
+                            kw_bytes *canonical) {
+    if (speller->equality.utf16 && !survives_utf16(key)) {
+        kw_status status = pass_through_utf16(speller, &key, scratch);
+        if (status != KW_OK) {
+            return status;
+        }
+    }
+    const char *text = key.data;
+    if (speller->equality.collation == KW_SQLITE_RTRIM) {
+        while (key.length > 0 && text[key.length - 1] == ' ') {
+            key.length--;
+        }
+    } else if (speller->equality.collation == KW_SQLITE_NOCASE) {
+        /* Past a NUL, NOCASE compares only the lengths. */
+        size_t i = 0;
+        for (; i < key.length && text[i] != '\0'; i++) {
+            scratch[i] = kw_sqlite_lower(text[i]);
+        }
+        memset(scratch + i, 0, key.length - i);
+        key.data = scratch;
+    }
+    *canonical = key;
+    return KW_OK;
+}
+
+/* Not inlined, so that the common case needs no stack frame. */
+__attribute__((noinline)) static kw_status spell_any(kw_sqlite_speller *speller, kw_bytes key,
+                                                     char *scratch, kw_bytes *canonical) {
+    kw_sqlite_number number;
+    if (speller->equality.numbers != KW_SQLITE_NO_NUMBERS && kw_sqlite_number_parse(&number, key)) {
+        return spell_number(speller, &number, key, scratch, canonical);
+    }
+    return holds_only_integers(speller) ? KW_ABSENT : spell_text(speller, key, scratch, canonical);
+}
+
+static bool are_four_digits(const char *text) {
+    uint32_t word;
+    memcpy(&word, text, sizeof word);
+    word ^= 0x30303030;
+    return ((word | (word + 0x06060606)) & 0xf0f0f0f0) == 0;
+}
+
+/* Up to 18 digits, the first of them not zero. */
+static bool is_canonical_integer(kw_bytes key) {
+    const char *text = key.data;
+    if (key.length == 0 || key.length >= INT64_DIGITS || text[0] == '0') {
+        return false;
+    }
+    if (key.length < 4) {
+        return are_four_digits((char[]){text[0], text[key.length / 2], text[key.length - 1], '0'});
+    }
+    bool digits = are_four_digits(text + key.length - 4);
+    for (size_t i = 0; digits && i + 4 < key.length; i += 4) {
+        digits = are_four_digits(text + i);
+    }
+    return digits;
+}
+
+kw_status kw_sqlite_spell(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    if (is_canonical_integer(key)) { /* under every collation too */
+        *canonical = key;
+        return KW_OK;
+    }
+    return spell_any(context, key, scratch, canonical);
+}
+
+kw_status kw_sqlite_key_of_value(kw_sqlite_speller *speller, sqlite3_value *value, char *room,
+                                 kw_bytes *key) {
+    int type = sqlite3_value_type(value);
+    if (type == SQLITE_NULL || (type == SQLITE_BLOB) != (speller->binding == KW_SQLITE_BIND_BLOB)) {
+        return KW_ABSENT;
+    }
+    if (type == SQLITE_INTEGER) {
+        *key = kw_sqlite_write_integer(sqlite3_value_int64(value), room);
+        return KW_OK;
+    }
+    if (type == SQLITE_FLOAT) {
+        return spell_real(speller, sqlite3_value_double(value), room, key);
+    }
+    return kw_sqlite_bytes_of_value(value, key);
+}
+
+kw_status kw_sqlite_bytes_of_value(sqlite3_value *value, kw_bytes *bytes) {
+    int type = sqlite3_value_type(value);
+    if (type == SQLITE_NULL || (type == SQLITE_BLOB && sqlite3_value_bytes(value) == 0)) {
+        *bytes = (kw_bytes){"", 0};
+        return KW_OK;
+    }
+    bytes->data = type == SQLITE_BLOB ? sqlite3_value_blob(value) : sqlite3_value_text(value);
+    bytes->length = (size_t)sqlite3_value_bytes(value);
+    return bytes->data != NULL ? KW_OK : KW_ERR_MEMORY;
+}
