@@ -40,7 +40,7 @@ static double highest_load(double rate) {
 /* Adds stages for as long as that saves memory. */
 static void plan(kw_shape *shape) {
     const double rate = shape->error_rate * KW_RATE_MARGIN;
-    /* A stage is at its best near a rate of 1%; starting from there keeps stage_rate precise. */
+    /* Fewer stages than this are never better, and would ask stage_rate for too many digits. */
     uint32_t stages = (uint32_t)fmax(1, log(rate) / log(0.001));
     double load = highest_load(pow(rate, 1.0 / stages));
     for (;;) {

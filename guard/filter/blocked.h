@@ -23,6 +23,11 @@ static const uint32_t kw_lane_multipliers[KW_BLOCK_LANES]
                                     0x705495c7U, 0x2df1424bU, 0x9efc4947U, 0x5c6bfb31U};
 #define KW_LANE_SHIFT 27
 
+KW_ALWAYS_INLINE uint64_t *kw_block_of(const kw_filter *filter, uint32_t stage, uint64_t hash) {
+    const uint64_t blocks = filter->shape.cells;
+    return filter->table.words + (stage * blocks + kw_scale(hash, blocks)) * KW_BLOCK_WORDS;
+}
+
 /* The blocked filter's inner loops, compiled for one instruction set. */
 typedef struct kw_kernel {
     const char *name;

@@ -94,6 +94,19 @@ kw_status kw_filter_make(kw_filter **filter, const kw_shape *shape, uint64_t see
     return KW_OK;
 }
 
+kw_status kw_filter_start(kw_filter **filter, const kw_shape *shape,
+                          const kw_filter_options *options, kw_error *error) {
+    kw_status status = kw_filter_make(filter, shape, options->seed, error);
+    if (*filter != NULL && (*filter)->kind->start != NULL) {
+        status = (*filter)->kind->start(*filter, options, error);
+    }
+    if (status != KW_OK) {
+        kw_filter_close(*filter);
+        *filter = NULL;
+    }
+    return status;
+}
+
 static kw_status read_options(const kw_filter_options *theirs, kw_filter_options *ours,
                               kw_shape *shape, kw_error *error) {
     const kw_status status =
@@ -109,10 +122,7 @@ kw_status kw_filter_open(kw_filter **filter, const kw_filter_options *options, k
     if (status == KW_OK && ours.seed == 0) {
         status = kw_random_seed(&ours.seed, error);
     }
-    if (status == KW_OK) {
-        status = kw_filter_make(filter, &shape, ours.seed, error);
-    }
-    return status;
+    return status == KW_OK ? kw_filter_start(filter, &shape, &ours, error) : status;
 }
 
 void kw_filter_close(kw_filter *filter) {
@@ -203,6 +213,12 @@ static kw_filter_info measure(const kw_filter *filter) {
     info.seed = filter->hasher.seed;
     filter->kind->measure(filter, &info);
     return info;
+}
+
+void kw_filter_measure_parts(kw_filter_info *whole) {
+    whole->capacity = 0;
+    whole->bytes = 0;
+    whole->bits = 0;
 }
 
 void kw_filter_measure_part(const kw_filter *part, kw_filter_info *whole) {

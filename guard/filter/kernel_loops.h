@@ -26,18 +26,13 @@ KERNEL_INLINE uint64_t stage_hash(kw_hash hash, uint32_t stage) {
     return stage == 0 ? hash.low : kw_scramble(hash.high + stage * UINT64_C(0x9e3779b97f4a7c15));
 }
 
-KERNEL_INLINE uint64_t *block_of(const kw_filter *filter, uint32_t stage, uint64_t hash) {
-    const uint64_t blocks = filter->shape.cells;
-    return filter->table.words + (stage * blocks + kw_scale(hash, blocks)) * KW_BLOCK_WORDS;
-}
-
 KERNEL_INLINE bool stage_has(const kw_filter *filter, uint32_t stage, kw_hash hash) {
     const uint64_t own = stage_hash(hash, stage);
-    return block_has(block_of(filter, stage, own), (uint32_t)own);
+    return block_has(kw_block_of(filter, stage, own), (uint32_t)own);
 }
 
 KERNEL_INLINE void prefetch_stage(const kw_filter *filter, uint32_t stage, kw_hash hash) {
-    __builtin_prefetch(block_of(filter, stage, stage_hash(hash, stage)));
+    __builtin_prefetch(kw_block_of(filter, stage, stage_hash(hash, stage)));
 }
 
 KERNEL_INLINE kw_hash widen(uint64_t hash) {
@@ -122,7 +117,7 @@ KERNEL_INLINE bool set_stages(kw_filter *filter, kw_hash hash, bool shared) {
     bool was_new = false;
     for (uint32_t stage = 0; stage < filter->shape.probes; stage++) {
         const uint64_t own = stage_hash(hash, stage);
-        uint64_t *const block = block_of(filter, stage, own);
+        uint64_t *const block = kw_block_of(filter, stage, own);
         if (shared && block_has(block, (uint32_t)own)) {
             continue;
         }

@@ -52,12 +52,16 @@ typedef struct kw_kind {
     void (*plan)(kw_shape *shape);
     /* The bits of the filter's own table, for each cell; NULL for a kind made of other filters. */
     uint64_t (*bits_per_cell)(const kw_shape *shape);
+    /* For a kind made of other filters: whether the shape is within its limits. */
+    bool (*is_sound)(const kw_shape *shape);
     /* Sets a new filter's hashes, and its bits and capacity if it is made of other filters. */
     void (*outline)(const kw_shape *shape, kw_filter_info *info);
 
     /* Sets up and frees `state`. `close` is called only if there is one. */
     kw_status (*open)(kw_filter *filter, kw_error *error);
     void (*close)(kw_filter *filter);
+    /* Follows `open` for a new filter, as `read` does for a saved one. */
+    kw_status (*start)(kw_filter *filter, const kw_filter_options *options, kw_error *error);
 
     void (*prefetch)(const kw_filter *filter, kw_hash hash);
     bool (*test)(const kw_filter *filter, kw_hash hash);
@@ -114,7 +118,12 @@ kw_filter_info kw_shape_outline(const kw_shape *shape);
 /* An empty filter of a sound shape, which has none of its parts yet if it is made of others. */
 kw_status kw_filter_make(kw_filter **filter, const kw_shape *shape, uint64_t seed, kw_error *error);
 
-/* Adds what `part` holds to the description of the filter that it belongs to. */
+/* The same, ready for use. The seed in `options` is used as it is. */
+kw_status kw_filter_start(kw_filter **filter, const kw_shape *shape,
+                          const kw_filter_options *options, kw_error *error);
+
+/* Describes a filter made of others: the first call zeroes the sums, the second adds one part. */
+void kw_filter_measure_parts(kw_filter_info *whole);
 void kw_filter_measure_part(const kw_filter *part, kw_filter_info *whole);
 
 /* One filter within a file. A part must be of the `kind` given, and share the seed of its `whole`.

@@ -1,12 +1,17 @@
 /* From options to dimensions, and the limits on both. */
 #include "filter/blocked.h"
+#include "filter/periods.h"
 
 #include <inttypes.h>
 #include <math.h>
 
+#define DEFAULT_START_CAPACITY 1000U
+
 const kw_kind *kw_kind_of(uint64_t number) {
     static const kw_kind *const kinds[] = {
-        [KW_FILTER_BLOCKED] = &kw_blocked_kind,
+        [KW_FILTER_BLOCKED] = &kw_blocked_kind,   [KW_FILTER_CLASSIC] = &kw_classic_kind,
+        [KW_FILTER_SCALABLE] = &kw_scalable_kind, [KW_FILTER_COUNTING] = &kw_counting_kind,
+        [KW_FILTER_CUCKOO] = &kw_cuckoo_kind,     [KW_FILTER_WINDOWED] = &kw_windowed_kind,
     };
     return number < sizeof kinds / sizeof kinds[0] ? kinds[number] : NULL;
 }
@@ -27,9 +32,15 @@ uint64_t kw_shape_bits(const kw_shape *shape) {
 }
 
 bool kw_shape_is_sound(const kw_shape *shape) {
+    if (shape->capacity == 0 || !(shape->error_rate > 0 && shape->error_rate < 1)) {
+        return false;
+    }
+    const kw_kind *const kind = kw_kind_of(shape->kind);
+    if (kind->is_sound != NULL) {
+        return kind->is_sound(shape);
+    }
     return shape->probes >= 1 && shape->probes <= KW_MAX_PROBES && shape->cells >= 1 &&
-           shape->cells <= KW_MAX_TABLE_BITS && kw_shape_bits(shape) <= KW_MAX_TABLE_BITS &&
-           shape->error_rate > 0 && shape->error_rate < 1;
+           shape->cells <= KW_MAX_TABLE_BITS && kw_shape_bits(shape) <= KW_MAX_TABLE_BITS;
 }
 
 kw_filter_info kw_shape_outline(const kw_shape *shape) {
@@ -43,12 +54,64 @@ kw_filter_info kw_shape_outline(const kw_shape *shape) {
     return info;
 }
 
-kw_status kw_shape_plan(kw_shape *shape, const kw_filter_options *options, kw_error *error) {
-    *shape = (kw_shape){
-        .kind = options->kind, .capacity = options->capacity, .error_rate = options->error_rate};
-    if (kw_kind_of(options->kind) == NULL) {
-        return kw_fail(error, KW_ERR_INVALID, "%d is not a kind of filter", (int)options->kind);
+/* Gives the shape the capacity at which half of its bits are set, and its rate there. */
+static kw_status take_bits_and_hashes(kw_shape *shape, const kw_filter_options *options,
+                                      kw_error *error) {
+    if (options->kind != KW_FILTER_CLASSIC) {
+        return kw_fail(error, KW_ERR_INVALID, "bits and hashes are only for a classic filter");
     }
+    if (options->capacity != 0 || options->error_rate != 0) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "give either bits and hashes, or capacity and error_rate, not both");
+    }
+    if (options->bits == 0 || options->bits > KW_MAX_TABLE_BITS) {
+        return kw_fail(error, KW_ERR_INVALID, "bits must be from 1 to 2^40, not %" PRIu64,
+                       options->bits);
+    }
+    if (options->hashes == 0 || options->hashes > KW_MAX_PROBES) {
+        return kw_fail(error, KW_ERR_INVALID, "hashes must be from 1 to %u, not %u", KW_MAX_PROBES,
+                       options->hashes);
+    }
+    const double bits_per_hash = (double)options->bits / options->hashes;
+    shape->cells = options->bits;
+    shape->probes = options->hashes;
+    shape->capacity = (uint64_t)fmax(1, bits_per_hash * M_LN2);
+    const double fill = -expm1(-(double)shape->capacity / bits_per_hash);
+    shape->error_rate = fmin(pow(fill, options->hashes), nextafter(1, 0));
+    return KW_OK;
+}
+
+static kw_status take_periods(kw_shape *shape, const kw_filter_options *options, kw_error *error) {
+    if (options->periods == 0 || options->periods > KW_MAX_PERIODS) {
+        return kw_fail(error, KW_ERR_INVALID, "periods must be from 1 to %u, not %u",
+                       KW_MAX_PERIODS, options->periods);
+    }
+    shape->probes = options->periods;
+    return kw_period_check(options->name, options->period, &shape->cells, error);
+}
+
+/* Leaves part of the rate for keys whose 64-bit hashes collide. */
+static kw_status plan_blocked(kw_shape *shape, kw_error *error) {
+    const double target = shape->error_rate;
+    const double collisions = kw_collision_rate(shape->capacity);
+    if (collisions > target / 2) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "a capacity of %" PRIu64
+                       " is too large for a blocked filter at a rate of %g",
+                       shape->capacity, target);
+    }
+    shape->error_rate -= collisions;
+    kw_blocked_kind.plan(shape);
+    shape->error_rate = target;
+    return KW_OK;
+}
+
+static kw_status take_capacity_and_rate(kw_shape *shape, const kw_filter_options *options,
+                                        kw_error *error) {
+    const kw_kind *const kind = kw_kind_of(shape->kind);
+    const bool grows = shape->kind == KW_FILTER_SCALABLE || shape->kind == KW_FILTER_WINDOWED;
+    shape->capacity = options->capacity == 0 && grows ? DEFAULT_START_CAPACITY : options->capacity;
+    shape->error_rate = options->error_rate;
     if (!(shape->error_rate >= KW_MIN_ERROR_RATE && shape->error_rate < 1)) {
         return kw_fail(error, KW_ERR_INVALID, "error_rate must be at least %g and below 1, not %g",
                        KW_MIN_ERROR_RATE, shape->error_rate);
@@ -56,11 +119,31 @@ kw_status kw_shape_plan(kw_shape *shape, const kw_filter_options *options, kw_er
     if (shape->capacity == 0) {
         return kw_fail(error, KW_ERR_INVALID, "capacity must be at least 1");
     }
-    kw_kind_of(shape->kind)->plan(shape);
-    if (!kw_shape_is_sound(shape)) {
+    switch (shape->kind) {
+    case KW_FILTER_BLOCKED: return plan_blocked(shape, error);
+    case KW_FILTER_SCALABLE: return KW_OK;
+    case KW_FILTER_WINDOWED: return take_periods(shape, options, error);
+    default: kind->plan(shape); return KW_OK;
+    }
+}
+
+kw_status kw_shape_plan(kw_shape *shape, const kw_filter_options *options, kw_error *error) {
+    *shape = (kw_shape){.kind = options->kind};
+    if (kw_kind_of(options->kind) == NULL) {
+        return kw_fail(error, KW_ERR_INVALID, "%d is not a kind of filter", (int)options->kind);
+    }
+    if (options->kind != KW_FILTER_WINDOWED &&
+        (options->periods != 0 || options->period != 0 || options->name != NULL)) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "periods, period and name are only for a windowed filter");
+    }
+    const kw_status status = options->bits != 0 || options->hashes != 0
+                                 ? take_bits_and_hashes(shape, options, error)
+                                 : take_capacity_and_rate(shape, options, error);
+    if (status == KW_OK && !kw_shape_is_sound(shape)) {
         return kw_fail(error, KW_ERR_INVALID,
                        "a capacity of %" PRIu64 " at a rate of %g is past the limit of 128 GiB",
                        shape->capacity, shape->error_rate);
     }
-    return KW_OK;
+    return status;
 }

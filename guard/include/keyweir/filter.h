@@ -28,8 +28,9 @@ typedef struct kw_filter_options {
      * rising rate. For a scalable filter, or one period of a windowed one, it is only the size to
      * start with: default 1,000. Required otherwise. No table may exceed 128 GiB. */
     uint64_t capacity;
-    double error_rate; /* required: at least 1e-15 and below 1 */
-    uint64_t seed;     /* 0 for a random one */
+    /* Required: at least 1e-15 and below 1. A blocked filter also needs capacity / 2^63. */
+    double error_rate;
+    uint64_t seed; /* 0 for a random one */
 
     /* Classic only: the exact shape, in place of capacity and error_rate. */
     uint64_t bits;
