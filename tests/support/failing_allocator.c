@@ -110,6 +110,9 @@ static void forget(void *block) {
     pthread_mutex_unlock(&lock);
 }
 
+/* The linker takes a shared library's use of malloc for a use of these, and refuses hidden ones. */
+#pragma GCC visibility push(default)
+
 void *__wrap_malloc(size_t size) {
     return must_fail() ? NULL : remember(__real_malloc(size));
 }
@@ -176,3 +179,5 @@ void __wrap_free(void *block) {
     forget(block);
     __real_free(block);
 }
+
+#pragma GCC visibility pop

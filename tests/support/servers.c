@@ -236,7 +236,7 @@ static test_server *launch(test_server *server, const char *const *base, const c
         die("out of memory");
     }
     for (size_t list = 0; list < 3; list++) {
-        for (size_t i = 0; i < count_of(lists[list]); i++) {
+        for (size_t i = 0; lists[list] != NULL && lists[list][i] != NULL; i++) {
             *next++ = strdup(lists[list][i]);
         }
     }
