@@ -77,6 +77,7 @@ BENCH_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev
     libbloom-dev
+    g++
     redis-server
     memcached
     wrk

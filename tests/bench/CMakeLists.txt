@@ -1,0 +1,23 @@
+# The benchmark is built only on request, by run.sh. Every .c file here is part of it.
+find_library(KEYWEIR_LIBBLOOM bloom)
+pkg_check_modules(JANSSON QUIET IMPORTED_TARGET jansson)
+if(NOT KEYWEIR_LIBBLOOM OR NOT JANSSON_FOUND)
+  message(STATUS "The benchmark is left out: it needs libbloom and jansson")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(bench EXCLUDE_FROM_ALL ${sources})
+keyweir_compile_settings(bench)
+target_link_libraries(bench PRIVATE keyweir::keyweir ${KEYWEIR_LIBBLOOM} PkgConfig::JANSSON m)
+
+set(KEYWEIR_BOOST_INCLUDE_DIR "" CACHE PATH "Where boost/bloom.hpp is, for the benchmark")
+if(KEYWEIR_BOOST_INCLUDE_DIR)
+  enable_language(CXX)
+  target_sources(bench PRIVATE boost_subjects.cpp)
+  target_compile_features(bench PRIVATE cxx_std_17)
+  target_include_directories(bench SYSTEM PRIVATE ${KEYWEIR_BOOST_INCLUDE_DIR})
+  # Boost.Bloom chooses its vector code when it is compiled. gcc 12 warns about its own AVX-512.
+  set_source_files_properties(boost_subjects.cpp PROPERTIES
+    COMPILE_OPTIONS "-march=native;-Wno-uninitialized;-Wno-maybe-uninitialized")
+endif()

@@ -1,0 +1,56 @@
+#include "bench.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name; /* the first part of the path of all its rows */
+    void (*run)(void);
+} suites[] = {
+    {"accuracy", bench_accuracy},
+    {"filter", bench_filter},
+};
+
+#define SUITE_COUNT (sizeof suites / sizeof suites[0])
+
+static void print_usage(FILE *stream) {
+    (void)fputs("usage: tests/bench/run.sh [--quick] [--json] [PATH...]\n"
+                "  --quick  smaller sizes and fewer rounds, in under a minute\n"
+                "  --json   JSON on standard output, and the table on standard error\n"
+                "  PATH     only a suite, a group or a row, such as filter, filter/absent/1M or\n"
+                "           'filter/*/1M/0.1%'\n"
+                "suites:",
+                stream);
+    for (size_t i = 0; i < SUITE_COUNT; i++) {
+        (void)fprintf(stream, " %s", suites[i].name);
+    }
+    (void)fputc('\n', stream);
+}
+
+int main(int argc, char **argv) {
+    static const struct option flags[] = {{"quick", no_argument, NULL, 'q'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    bool quick = false;
+    bool json = false;
+    for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'q': quick = true; break;
+        case 'j': json = true; break;
+        case 'h': print_usage(stdout); return 0;
+        default: print_usage(stderr); return 2;
+        }
+    }
+    bench_begin(quick, json, argv + optind, (size_t)(argc - optind));
+    for (size_t i = 0; i < SUITE_COUNT; i++) {
+        if (bench_group("%s", suites[i].name)) {
+            suites[i].run();
+        }
+    }
+    if (!bench_end()) {
+        (void)fputs("bench: no row has that path\n", stderr);
+        return 2;
+    }
+    return 0;
+}
