@@ -52,4 +52,8 @@ static inline int64_t kw_max(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
+static inline double kw_in_seconds(kw_duration span) {
+    return (double)span / 1e9;
+}
+
 #endif

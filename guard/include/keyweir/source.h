@@ -33,7 +33,7 @@ struct kw_load {
     int64_t integer;     /* the key's value, for KW_KEY_INT64 */
     kw_instant deadline; /* give up by then, with KW_ERR_TIMEOUT */
     void *call_context;  /* kw_call.context of the lookup that leads this load */
-    kw_duration ttl;     /* out, optional: cache this value for so long instead of value_ttl */
+    kw_duration ttl;     /* out, optional: cache the value at most so long; negative: not at all */
     /* Hands over the row's value, which is copied. Returns KW_OK or KW_ERR_MEMORY. */
     kw_status (*found)(kw_load *load, const void *value, size_t length);
 };

@@ -1,0 +1,190 @@
+/* Checks a guard's options and fills in their defaults. */
+#include "base/setup.h"
+
+#include "base/random.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+
+/* Small enough that sums of a few durations and a time cannot overflow. */
+#define LONGEST_DURATION (KW_MINUTES(60 * 24) * 3650)
+
+static kw_status take_name(kw_setup *setup, kw_error *error) {
+    static const char allowed[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
+    const char *name = setup->options.name;
+    const size_t length = name != NULL ? strspn(name, allowed) : 0;
+    if (length == 0 || length > KW_MAX_NAME_BYTES || name[length] != '\0') {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "name must be 1 to %d letters, digits, '_', '-' or '.', not \"%s\"",
+                       KW_MAX_NAME_BYTES, name != NULL ? name : "");
+    }
+    memcpy(setup->name, name, length + 1);
+    setup->options.name = setup->name;
+    return KW_OK;
+}
+
+static kw_status take_source(kw_setup *setup, kw_error *error) {
+    kw_source *source = &setup->source;
+    const kw_status status =
+        kw_options_copy(source, sizeof *source, setup->options.source, "kw_source", error);
+    if (status != KW_OK) {
+        return status;
+    }
+    setup->options.source = source;
+    if (source->key_kind < KW_KEY_BYTES || source->key_kind > KW_KEY_CUSTOM) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "the source needs a key_kind, which says how the database compares keys");
+    }
+    if ((source->key_kind == KW_KEY_CUSTOM) != (source->spell != NULL)) {
+        return kw_fail(error, KW_ERR_INVALID, "a source's spell and KW_KEY_CUSTOM go together");
+    }
+    if (source->scan == NULL) {
+        return kw_fail(error, KW_ERR_INVALID, "the source needs a scan function");
+    }
+    return KW_OK;
+}
+
+static kw_status take_cache(kw_setup *setup, kw_error *error) {
+    if (setup->options.cache == NULL) {
+        return KW_OK;
+    }
+    kw_cache *cache = &setup->cache;
+    const kw_status status =
+        kw_options_copy(cache, sizeof *cache, setup->options.cache, "kw_cache", error);
+    setup->options.cache = cache;
+    if (status == KW_OK && (cache->get == NULL || cache->add == NULL || cache->swap == NULL ||
+                            cache->remove == NULL)) {
+        return kw_fail(error, KW_ERR_INVALID, "the cache needs get, add, swap and remove");
+    }
+    return status;
+}
+
+static kw_status take_feed(kw_setup *setup, kw_error *error) {
+    if ((setup->options.feed != NULL) == setup->options.sole_writer) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "give either a feed, or sole_writer if every write is reported to this "
+                       "guard: otherwise a row inserted elsewhere would be reported absent");
+    }
+    if (setup->options.sole_writer) {
+        return KW_OK;
+    }
+    kw_feed *feed = &setup->feed;
+    const kw_status status =
+        kw_options_copy(feed, sizeof *feed, setup->options.feed, "kw_feed", error);
+    setup->options.feed = feed;
+    if (status == KW_OK && feed->poll == NULL) {
+        return kw_fail(error, KW_ERR_INVALID, "the feed needs a poll function");
+    }
+    return status;
+}
+
+static kw_status take_durations(kw_setup *setup, kw_error *error) {
+    kw_guard_options *options = &setup->options;
+    const struct {
+        const char *name;
+        kw_duration *value;
+        kw_duration standard;
+        bool may_be_forever;
+    } durations[] = {
+        {"rebuild_every", &options->rebuild_every, KW_MINUTES(60), true},
+        {"early_rebuild_gap", &options->early_rebuild_gap, KW_MINUTES(1), true},
+        {"max_filter_age", &options->max_filter_age, KW_FOREVER, true},
+        {"max_lag", &options->max_lag, KW_SECONDS(1), false},
+        {"poll_every", &options->poll_every, KW_MILLISECONDS(50), false},
+        {"max_clock_skew", &options->max_clock_skew, KW_SECONDS(1), false},
+        {"value_ttl", &options->value_ttl, KW_MINUTES(5), false},
+        {"stale_ttl", &options->stale_ttl, 0, false},
+        {"miss_ttl", &options->miss_ttl, KW_SECONDS(30), false},
+        {"null_marker_ttl", &options->null_marker_ttl, 0, false},
+        {"timeout", &options->timeout, KW_SECONDS(1), true},
+        {"cache_timeout", &options->cache_timeout, KW_MILLISECONDS(100), false},
+        {"lease_ttl", &options->lease_ttl, KW_SECONDS(3), false},
+        {"lease_wait", &options->lease_wait, KW_MILLISECONDS(50), false},
+    };
+    for (size_t i = 0; i < sizeof durations / sizeof *durations; i++) {
+        const kw_duration value = *durations[i].value;
+        if (value == 0) {
+            *durations[i].value = durations[i].standard;
+        } else if (value < 0 || (value > LONGEST_DURATION &&
+                                 !(value == KW_FOREVER && durations[i].may_be_forever))) {
+            return kw_fail(error, KW_ERR_INVALID, "%s must be positive and at most ten years",
+                           durations[i].name);
+        }
+    }
+    if (options->max_lag < KW_MILLISECONDS(4)) {
+        return kw_fail(error, KW_ERR_INVALID, "max_lag must be at least 4 ms, in nanoseconds");
+    }
+    options->poll_every = kw_min(options->poll_every, options->max_lag / 4);
+    return KW_OK;
+}
+
+static bool take_budget(size_t *bytes) {
+    *bytes = *bytes != 0 ? *bytes : 8 * MIB;
+    return *bytes >= 64 * KIB && *bytes <= 64 * GIB;
+}
+
+static kw_status take_numbers(kw_setup *setup, kw_error *error) {
+    kw_guard_options *options = &setup->options;
+    options->error_rate = options->error_rate != 0 ? options->error_rate : 0.001;
+    options->headroom = options->headroom != 0 ? options->headroom : 0.25;
+    options->max_value_bytes = options->max_value_bytes != 0 ? options->max_value_bytes : 512 * KIB;
+    options->max_loads = options->max_loads != 0 ? options->max_loads : 8;
+    options->max_queued_loads = options->max_queued_loads != 0 ? options->max_queued_loads : 64;
+    if (!(options->error_rate > 0 && options->error_rate < 1)) {
+        return kw_fail(error, KW_ERR_INVALID, "error_rate must be above 0 and below 1, not %g",
+                       options->error_rate);
+    }
+    if (!(options->headroom > 0 && options->headroom <= 100)) {
+        return kw_fail(error, KW_ERR_INVALID, "headroom must be above 0 and at most 100, not %g",
+                       options->headroom);
+    }
+    if (!take_budget(&options->max_miss_bytes) || !take_budget(&options->max_dirty_bytes)) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "max_miss_bytes and max_dirty_bytes must be from 64 KiB to 64 GiB");
+    }
+    return KW_OK;
+}
+
+static kw_status take_snapshot_path(kw_setup *setup, kw_error *error) {
+    const char *source = setup->source.identity != NULL ? setup->source.identity : "";
+    uint64_t identity =
+        XXH3_64bits_withSeed(source, strlen(source), (uint64_t)setup->source.key_kind);
+    identity = XXH3_64bits_withSeed(setup->name, strlen(setup->name), identity);
+    setup->identity = identity;
+    setup->source.identity = NULL; /* the caller may free it */
+
+    if (setup->options.snapshot_path != NULL) {
+        setup->snapshot_path = strdup(setup->options.snapshot_path);
+        setup->options.snapshot_path = setup->snapshot_path;
+        if (setup->snapshot_path == NULL) {
+            return kw_fail(error, KW_ERR_MEMORY, "out of memory for snapshot_path");
+        }
+    }
+    return KW_OK;
+}
+
+kw_status kw_setup_init(kw_setup *setup, const kw_guard_options *options, kw_error *error) {
+    static kw_status (*const steps[])(kw_setup *, kw_error *) = {
+        take_name,      take_source,  take_cache,        take_feed,
+        take_durations, take_numbers, take_snapshot_path};
+    kw_status status =
+        kw_options_copy(&setup->options, sizeof setup->options, options, "kw_guard_options", error);
+    for (size_t i = 0; status == KW_OK && i < sizeof steps / sizeof *steps; i++) {
+        status = steps[i](setup, error);
+    }
+    if (status == KW_OK) {
+        status = kw_random_seed(&setup->seed, error);
+    }
+    setup->clock = kw_clock_make(setup->options.clock, setup->options.context);
+    return status == KW_OK ? kw_slots_init(&setup->slots, error) : status;
+}
+
+void kw_setup_destroy(kw_setup *setup) {
+    kw_slots_destroy(&setup->slots);
+    free(setup->snapshot_path);
+}

@@ -1,0 +1,109 @@
+/* Asks each layer what it holds for a key, going round everything that stores or counts. */
+#include "guard.h"
+
+#include "base/compatibility.h"
+#include "gate/misses.h"
+#include "gate/spelling.h"
+
+static const char *explain_cache(kw_visit *visit, kw_lookup *lookup, kw_explanation *explanation) {
+    static const char *const words[] = {
+        [KW_HOLDS_VALUE] = "value",
+        [KW_HOLDS_AGING_VALUE] = "value",
+        [KW_HOLDS_EXPIRED_VALUE] = "expired",
+        [KW_HOLDS_NULL_MARKER] = "null_marker",
+        [KW_HOLDS_INVALIDATED] = "invalidated",
+        [KW_HOLDS_LEASE] = "lease",
+        [KW_HOLDS_FOREIGN] = "foreign",
+    };
+    const kw_setup *setup = visit->through->setup;
+    kw_cache_request *request = kw_visit_request(visit, 0, lookup);
+    request->deadline = kw_min(visit->deadline, kw_now() + setup->options.cache_timeout);
+    kw_error ignored;
+    const kw_status status = setup->cache.get(setup->cache.context, request, &ignored);
+    const char *word = status == KW_ABSENT ? "empty" : "failed";
+    if (status == KW_OK && lookup->cached != NULL) {
+        kw_header header;
+        const kw_holding holding = kw_store_judge(&visit->through->store, lookup->cached, &header);
+        word = words[holding];
+        explanation->cached_length = lookup->cached->length;
+        if (holding != KW_HOLDS_FOREIGN) {
+            explanation->cached_length -= KW_HEADER_BYTES;
+            explanation->cached_age = kw_clock_wall(&setup->clock) - header.stamp;
+        }
+    }
+    kw_entry_release(lookup->cached);
+    return word;
+}
+
+static const char *explain_source(kw_visit *visit, kw_bytes key) {
+    kw_readthrough *through = visit->through;
+    if (kw_limiter_enter(&through->limiter, KW_RANK_LIKELY, visit->deadline, NULL) != KW_OK) {
+        return "busy";
+    }
+    kw_loading loading;
+    kw_load *const load = &loading.load;
+    kw_error ignored;
+    kw_loading_prepare(&loading, through->setup, key, visit->deadline, visit->call.context);
+    (void)kw_load_all(through->setup, &load, 1, NULL, &ignored);
+    kw_limiter_leave(&through->limiter, KW_RANK_LIKELY);
+    kw_entry_release(loading.entry);
+    return loading.status == KW_OK ? "found" : loading.status == KW_ABSENT ? "absent" : "failed";
+}
+
+static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *how,
+                           kw_explanation *explanation) {
+    const kw_setup *setup = &guard->setup;
+    kw_store *store = &guard->through.store;
+    const kw_key key = kw_key_of(setup, canonical);
+    explanation->can_exist = true;
+    kw_bytes_copy(explanation->key, canonical);
+    explanation->key_length = canonical.length;
+    if (guard->gate.standing != KW_FILTER_NONE) {
+        const bool passes = kw_gate_filter_passes(&guard->gate, NULL, canonical);
+        explanation->filter = passes ? "passes" : "rejects";
+    }
+    explanation->remembered_miss = kw_misses_hold(&guard->gate, key);
+    explanation->loading = kw_flights_hold(&guard->through.flights, key);
+
+    char room[KW_CACHE_KEY_BYTES];
+    kw_lookup lookup;
+    kw_lookup_init(&lookup, store, key, room, KW_VERDICT_UNFILTERED, NULL);
+    explanation->dirty = kw_store_is_dirty(store, lookup.cache_key);
+    kw_cache_request *request;
+    kw_visit visit = {.through = &guard->through,
+                      .call = *how,
+                      .deadline = kw_deadline_of(setup, how),
+                      .requests = &request};
+    const bool may_wait = !(how->flags & KW_NOWAIT);
+    if (kw_store_exists(store) && (may_wait || setup->cache.in_process)) {
+        explanation->cache = explain_cache(&visit, &lookup, explanation);
+    }
+    if (setup->source.load != NULL && may_wait) {
+        explanation->source = explain_source(&visit, kw_lookup_key(&lookup, store).bytes);
+    }
+}
+
+kw_status kw_explain(kw_guard *guard, const void *key, size_t length, const kw_call *call,
+                     kw_explanation *explanation, kw_error *error) {
+    kw_call how;
+    kw_stats stats = KW_STATS_INIT;
+    kw_status status = kw_guard_admit_call(guard, &how, call, error);
+    if (status == KW_OK) {
+        status = kw_guard_stats(guard, &stats, error);
+    }
+    char scratch[KW_SCRATCH_BYTES];
+    kw_bytes canonical;
+    if (status == KW_OK) {
+        status = kw_spell_asked(&guard->setup.source, (kw_bytes){key, length}, scratch, &canonical,
+                                error);
+    }
+    if (status != KW_OK && status != KW_ABSENT) {
+        return status;
+    }
+    kw_explanation all = {
+        .filter = "none", .trust = stats.trust, .cache = "none", .source = "none"};
+    if (status == KW_OK) {
+        explain_layers(guard, canonical, &how, &all);
+    }
+    return kw_report_copy(explanation, &all, sizeof all, "kw_explanation", error);
+}

@@ -1,0 +1,75 @@
+#include "gate/outbox.h"
+
+#include "gate/spelling.h"
+
+kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error) {
+    outbox->setup = setup;
+    return setup->feed.publish != NULL
+               ? kw_backlog_init(&outbox->keys, setup->options.max_dirty_bytes, error)
+               : KW_OK;
+}
+
+void kw_outbox_destroy(kw_outbox *outbox) {
+    kw_backlog_destroy(&outbox->keys);
+}
+
+static kw_status publish(kw_setup *setup, const kw_bytes *keys, size_t count, kw_change change,
+                         kw_instant deadline, kw_error *error) {
+    kw_error_reset(error);
+    kw_status status =
+        setup->feed.publish(setup->feed.context, keys, count, change, deadline, error);
+    if (status != KW_OK) {
+        status = kw_callback_failed(error, status, "publishing to the feed");
+        kw_count(setup, KW_COUNTER_publish_errors, 1);
+        kw_log(setup, KW_TOPIC_PUBLISH_FAILED, "%s", error->message);
+    }
+    return status;
+}
+
+bool kw_outbox_keep(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change) {
+    if (change == KW_CHANGE_EVERYTHING) {
+        outbox->owes_everything = true;
+    }
+    for (size_t i = 0; i < count; i++) {
+        char scratch[KW_SCRATCH_BYTES];
+        kw_bytes key;
+        const kw_status status =
+            kw_spell_stored(&outbox->setup->source, keys[i], scratch, &key, NULL);
+        if (status != KW_ABSENT &&
+            (status != KW_OK || !kw_backlog_mark(&outbox->keys, kw_key_of(outbox->setup, key)))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+kw_status kw_outbox_send(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change,
+                         kw_instant deadline, kw_error *error) {
+    kw_error cause;
+    if (publish(outbox->setup, keys, count, change, deadline, &cause) == KW_OK) {
+        return KW_OK;
+    }
+    if (!kw_outbox_keep(outbox, keys, count, change)) {
+        outbox->owes_everything = true;
+    }
+    return kw_fail(error, KW_ERR_PUBLISH, "%s", cause.message);
+}
+
+void kw_outbox_flush(kw_outbox *outbox, kw_instant deadline) {
+    kw_error error;
+    if (atomic_exchange(&outbox->owes_everything, false) &&
+        kw_outbox_send(outbox, NULL, 0, KW_CHANGE_EVERYTHING, deadline, NULL) != KW_OK) {
+        return;
+    }
+    while (kw_backlog_count(&outbox->keys) > 0 && kw_now() < deadline) {
+        kw_parcel parcel;
+        kw_backlog_pack_oldest(&outbox->keys, &parcel);
+        if (publish(outbox->setup, parcel.keys, parcel.count, KW_CHANGE_WRITE, deadline, &error) !=
+            KW_OK) {
+            return;
+        }
+        for (size_t i = 0; i < parcel.count; i++) {
+            kw_backlog_settle(&outbox->keys, &parcel, i);
+        }
+    }
+}

@@ -1,0 +1,27 @@
+/* Publishes changes to a feed that needs it, and keeps those that could not be sent yet. */
+#ifndef KW_GATE_OUTBOX_H
+#define KW_GATE_OUTBOX_H
+
+#include "base/backlog.h"
+#include "base/setup.h"
+
+typedef struct kw_outbox {
+    kw_setup *setup;
+    kw_backlog keys;
+    atomic_bool owes_everything; /* the fleet has to be told that anything may have changed */
+} kw_outbox;
+
+kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error);
+void kw_outbox_destroy(kw_outbox *outbox);
+
+/* Publishes now. On failure, keeps the changes for kw_outbox_flush and returns KW_ERR_PUBLISH. */
+kw_status kw_outbox_send(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change,
+                         kw_instant deadline, kw_error *error);
+
+/* Only keeps them. False if some did not fit. */
+bool kw_outbox_keep(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change);
+
+/* Publishes what is kept until nothing is left, a publish fails or the deadline passes. */
+void kw_outbox_flush(kw_outbox *outbox, kw_instant deadline);
+
+#endif

@@ -1,0 +1,85 @@
+#include "gate/poll.h"
+
+#include "base/bytes.h"
+
+#include <stdlib.h>
+
+/* Trust lapses on its own, so this only bounds how long a hung feed holds up a retry or a close. */
+#define POLL_TIMEOUT KW_SECONDS(2)
+
+kw_status kw_cursor_set(kw_cursor *cursor, kw_bytes bytes) {
+    void *copy = NULL;
+    if (bytes.length > 0) {
+        copy = malloc(bytes.length);
+        if (copy == NULL) {
+            return KW_ERR_MEMORY;
+        }
+        kw_bytes_copy(copy, bytes);
+    }
+    free(cursor->bytes);
+    *cursor = (kw_cursor){copy, bytes.length};
+    return KW_OK;
+}
+
+void kw_cursor_clear(kw_cursor *cursor) {
+    free(cursor->bytes);
+    *cursor = (kw_cursor){NULL, 0};
+}
+
+static kw_status keep_failure(kw_polling *polling, kw_status status) {
+    if (status != KW_OK) {
+        polling->failure = status;
+    }
+    return status;
+}
+
+static kw_status on_changed(kw_poll *poll, const void *key, size_t length, kw_change change) {
+    kw_polling *polling = (kw_polling *)poll;
+    if (atomic_load_explicit(polling->stopping, memory_order_relaxed)) {
+        return keep_failure(polling, KW_ERR_CANCELLED);
+    }
+    polling->changes++;
+    /* A key that cannot be spelled has reset the gate, which covers it. Failing the poll as well
+     * would bring the same key back for ever. */
+    if (change == KW_CHANGE_EVERYTHING) {
+        kw_gate_reset(polling->gate);
+    } else {
+        (void)polling->apply(polling->gate, (kw_bytes){key, length}, change, NULL);
+    }
+    return KW_OK;
+}
+
+static kw_status on_advance(kw_poll *poll, const void *cursor, size_t length) {
+    kw_polling *polling = (kw_polling *)poll;
+    return keep_failure(polling, kw_cursor_set(&polling->next, (kw_bytes){cursor, length}));
+}
+
+kw_status kw_poll_once(kw_polling *polling, kw_cursor *cursor, kw_error *error) {
+    const kw_setup *setup = polling->gate->setup;
+    kw_poll *poll = &polling->poll;
+    poll->size = sizeof *poll;
+    poll->cursor = kw_cursor_bytes(cursor);
+    poll->deadline = kw_now() + POLL_TIMEOUT;
+    poll->changed = on_changed;
+    poll->advance = on_advance;
+
+    kw_error_reset(error);
+    kw_status status = setup->feed.poll(setup->feed.context, poll, error);
+    kw_count(setup, KW_COUNTER_feed_changes, polling->changes);
+    if (status == KW_OK) {
+        status = poll->outcome == KW_POLL_BROKEN ? KW_ERR_IO : polling->failure;
+    }
+    const bool must_advance = cursor->length == 0 || poll->outcome == KW_POLL_GAP;
+    if (status == KW_OK && must_advance && polling->next.length == 0) {
+        status = kw_fail(error, KW_ERR_INVALID, "a start or a gap must set a cursor");
+    }
+    if (status != KW_OK) {
+        kw_cursor_clear(&polling->next);
+        return kw_callback_failed(error, status, "polling the feed");
+    }
+    if (polling->next.length > 0) {
+        kw_cursor_clear(cursor);
+        *cursor = polling->next;
+    }
+    return KW_OK;
+}

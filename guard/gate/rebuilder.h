@@ -1,0 +1,44 @@
+/* The thread that decides when to rebuild the filter, does it, and keeps the saved copy fresh. */
+#ifndef KW_GATE_REBUILDER_H
+#define KW_GATE_REBUILDER_H
+
+#include "gate/follower.h"
+#include "gate/scan.h"
+
+typedef struct kw_rebuilder {
+    kw_gate *gate;
+    kw_follower *follower;
+    kw_thread thread;
+    kw_scan_control control;
+
+    /* Guarded by the gate's `upkeep`. Rebuilds are numbered from 1. */
+    bool running;
+    uint64_t wanted;
+    uint64_t begun;
+    uint64_t finished; /* the last one that succeeded or failed, rather than was cut short */
+    uint64_t succeeded;
+    kw_error error; /* of that one; its status is KW_OK if it succeeded */
+    kw_duration backoff;
+    kw_instant retry_at;
+    kw_instant early_at; /* the soonest that wear may cause another */
+    kw_instant save_at;
+} kw_rebuilder;
+
+/* `rebuilder` starts zeroed. */
+kw_status kw_rebuilder_start(kw_rebuilder *rebuilder, kw_follower *follower, kw_error *error);
+
+/* Interrupts any scan. Does nothing if it never started. */
+void kw_rebuilder_stop(kw_rebuilder *rebuilder);
+
+/* Waits until the filter is whole, or a rebuild has failed. */
+kw_status kw_rebuilder_await_first(kw_rebuilder *rebuilder, kw_error *error);
+
+/* Asks for a rebuild that begins after this call, and returns its number. */
+uint64_t kw_rebuilder_request(kw_rebuilder *rebuilder);
+kw_status kw_rebuilder_await(kw_rebuilder *rebuilder, uint64_t number, kw_instant deadline,
+                             kw_error *error);
+
+void kw_rebuilder_pause(kw_rebuilder *rebuilder, bool paused);
+void kw_rebuilder_report(kw_rebuilder *rebuilder, kw_stats *stats);
+
+#endif

@@ -1,0 +1,136 @@
+#include "gate/snapshot.h"
+
+#include "base/bytes.h"
+#include "filter/for_gate.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define NOTE_VERSION 1
+
+enum { AT_VERSION = 0, AT_IDENTITY = 8, AT_KEYS = 16, AT_BEGAN = 24, AT_CURSOR = 32 };
+
+kw_status kw_snapshot_note_parse(kw_bytes stored, kw_snapshot_note *note, kw_error *error) {
+    const uint8_t *bytes = stored.data;
+    if (stored.length < AT_CURSOR || kw_get_u64(bytes + AT_VERSION) != NOTE_VERSION) {
+        return kw_fail(error, KW_ERR_CORRUPT, "it was not saved by a guard of this release");
+    }
+    *note = (kw_snapshot_note){
+        .identity = kw_get_u64(bytes + AT_IDENTITY),
+        .keys = kw_get_u64(bytes + AT_KEYS),
+        .began = (int64_t)kw_get_u64(bytes + AT_BEGAN),
+        .cursor = {bytes + AT_CURSOR, stored.length - AT_CURSOR},
+    };
+    return note->began >= 0 ? KW_OK : kw_fail(error, KW_ERR_CORRUPT, "its date is before 1970");
+}
+
+static kw_status adopt(kw_follower *follower, kw_filter *filter, kw_bytes stored, kw_error *error) {
+    const kw_setup *setup = follower->gate->setup;
+    kw_snapshot_note note = {0};
+    kw_filter_info info = KW_FILTER_INFO_INIT;
+    kw_status status = kw_snapshot_note_parse(stored, &note, error);
+    if (status == KW_OK) {
+        status = kw_filter_describe(filter, &info, error);
+    }
+    if (status != KW_OK) {
+        return status;
+    }
+    if (note.identity != setup->identity) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "it was made for another guard, database, table or key kind");
+    }
+    if (info.error_rate != setup->options.error_rate) {
+        return kw_fail(error, KW_ERR_INVALID, "it was made for another error_rate");
+    }
+    if (!setup->options.sole_writer &&
+        kw_cursor_set(&follower->saved_cursor, note.cursor) != KW_OK) {
+        return kw_fail(error, KW_ERR_MEMORY, "out of memory for its cursor");
+    }
+    const kw_duration age = kw_max(0, kw_clock_wall(&setup->clock) - note.began);
+    const kw_generation saved = {filter, info.capacity, note.keys,
+                                 kw_clock_now(&setup->clock) - age};
+    kw_gate_saved_adopt(follower->gate, &saved);
+    return KW_OK;
+}
+
+void kw_snapshot_load(kw_follower *follower) {
+    kw_setup *setup = follower->gate->setup;
+    kw_filter *filter = NULL;
+    void *note = NULL;
+    size_t length = 0;
+    kw_error error;
+    kw_status status = kw_filter_load_noted(&filter, &note, &length, setup->snapshot_path, &error);
+    if (status == KW_OK) {
+        status = adopt(follower, filter, (kw_bytes){note, length}, &error);
+        free(note);
+    }
+    if (status != KW_OK && status != KW_ABSENT) {
+        kw_filter_close(filter);
+        kw_count(setup, KW_COUNTER_snapshot_errors, 1);
+        kw_log(setup, KW_TOPIC_SNAPSHOT, "scanning instead of using the saved filter %s: %s",
+               setup->snapshot_path, error.message);
+    }
+}
+
+static kw_status write_file(const kw_setup *setup, const kw_generation *current, kw_bytes cursor,
+                            kw_error *error) {
+    const size_t length = AT_CURSOR + cursor.length;
+    uint8_t *note = malloc(length);
+    if (note == NULL) {
+        return kw_fail(error, KW_ERR_MEMORY, "out of memory");
+    }
+    const kw_duration age = kw_clock_now(&setup->clock) - current->began;
+    kw_put_u64(note + AT_VERSION, NOTE_VERSION);
+    kw_put_u64(note + AT_IDENTITY, setup->identity);
+    kw_put_u64(note + AT_KEYS, current->keys);
+    kw_put_u64(note + AT_BEGAN, (uint64_t)kw_max(0, kw_clock_wall(&setup->clock) - age));
+    kw_bytes_copy(note + AT_CURSOR, cursor);
+    const kw_status status = kw_filter_save_noted(current->filter, (kw_bytes){note, length},
+                                                  setup->snapshot_path, error);
+    free(note);
+    return status;
+}
+
+static kw_status save(kw_follower *follower, kw_error *error) {
+    kw_gate *gate = follower->gate;
+    const uint64_t resets = gate->resets;
+    /* The cursor first: the filter that is read afterwards holds at least what lies before it. */
+    kw_cursor cursor = {0};
+    if (kw_follower_position(follower, &cursor) != KW_OK) {
+        return kw_fail(error, KW_ERR_MEMORY, "out of memory");
+    }
+    kw_generation current;
+    const kw_status status =
+        kw_gate_current(gate, &current) == KW_FILTER_WHOLE
+            ? write_file(gate->setup, &current, kw_cursor_bytes(&cursor), error)
+            : kw_fail(error, KW_BUSY, "there is no whole filter until a rebuild has ended");
+    kw_cursor_clear(&cursor);
+    if (status == KW_OK && gate->resets != resets) {
+        kw_snapshot_discard(gate->setup);
+        return kw_fail(error, KW_BUSY, "the filter was demoted meanwhile");
+    }
+    return status;
+}
+
+kw_status kw_snapshot_save(kw_follower *follower, kw_error *error) {
+    kw_gate *gate = follower->gate;
+    kw_error cause;
+    kw_lock(&gate->keep_lock);
+    const kw_status status = save(follower, &cause);
+    kw_unlock(&gate->keep_lock);
+    if (status == KW_OK) {
+        return KW_OK;
+    }
+    (void)kw_fail(&cause, status, "cannot save the filter: %s", cause.message);
+    if (status != KW_BUSY) {
+        kw_count(gate->setup, KW_COUNTER_snapshot_errors, 1);
+        kw_log(gate->setup, KW_TOPIC_SNAPSHOT, "%s", cause.message);
+    }
+    return kw_pass_on(error, &cause);
+}
+
+void kw_snapshot_discard(const kw_setup *setup) {
+    if (setup->snapshot_path != NULL) {
+        (void)unlink(setup->snapshot_path);
+    }
+}

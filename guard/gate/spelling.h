@@ -1,0 +1,44 @@
+/* Maps every spelling of a key to its canonical one, before anything else sees it. */
+#ifndef KW_GATE_SPELLING_H
+#define KW_GATE_SPELLING_H
+
+#include <keyweir/keyweir.h>
+
+#define KW_SCRATCH_BYTES (KW_MAX_KEY_BYTES + KW_SPELL_SLACK)
+#define KW_INT64_TEXT_BYTES 20
+
+/* Sets `spell` for the built-in kinds of key, so that all kinds are used alike. */
+void kw_spelling_choose(kw_source *source);
+
+kw_status kw_spelling_failed(kw_status status, size_t length, kw_error *error);
+
+/* For a lookup: KW_OK, KW_ABSENT if no row can match, or a failure. `canonical` points into `key`
+ * or into `scratch`, which has KW_SCRATCH_BYTES. */
+static inline kw_status kw_spell_asked(const kw_source *source, kw_bytes key, char *scratch,
+                                       kw_bytes *canonical, kw_error *error) {
+    if (key.length > KW_MAX_KEY_BYTES) {
+        return kw_spelling_failed(KW_OK, key.length, error);
+    }
+    if (source->spell == NULL) {
+        *canonical = key;
+        return KW_OK;
+    }
+    const kw_status status = source->spell(source->context, key, scratch, canonical);
+    if (status == KW_OK ? canonical->length <= KW_MAX_KEY_BYTES : status == KW_ABSENT) {
+        return status;
+    }
+    return kw_spelling_failed(status, status == KW_OK ? canonical->length : 0, error);
+}
+
+/* The same for a key from a scan, a feed or a writer. It may be of any length, since a long
+ * spelling can name a short key; KW_ABSENT also stands for a key too long to be looked up. */
+kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, kw_bytes *canonical,
+                          kw_error *error);
+
+/* False unless it is a spelling that KW_KEY_INT64 accepts. */
+bool kw_int64_parse(kw_bytes text, int64_t *number);
+
+/* Writes at the end of `text`, which has KW_INT64_TEXT_BYTES. */
+kw_bytes kw_int64_format(int64_t number, char *text);
+
+#endif

@@ -1,0 +1,34 @@
+/* A guard is a gate, with the threads that keep it true, and a read-through behind it. */
+#ifndef KW_GUARD_H
+#define KW_GUARD_H
+
+#include "gate/rebuilder.h"
+#include "readthrough/visit.h"
+
+struct kw_guard {
+    kw_setup setup;
+    kw_gate gate;
+    kw_readthrough through;
+    kw_follower follower;
+    kw_rebuilder rebuilder;
+};
+
+kw_status kw_guard_refuse(const kw_guard *guard, kw_error *error);
+kw_status kw_call_copy(kw_call *ours, const kw_call *theirs, kw_error *error);
+
+/* The first step of every call. In a forked child the threads are gone and locks may be held. */
+static inline kw_status kw_guard_admit(const kw_guard *guard, kw_error *error) {
+    return guard != NULL && guard->setup.slots.forks == kw_fork_count
+               ? KW_OK
+               : kw_guard_refuse(guard, error);
+}
+
+/* The same for a call that takes a kw_call, which it reads into `ours`. */
+static inline kw_status kw_guard_admit_call(const kw_guard *guard, kw_call *ours,
+                                            const kw_call *theirs, kw_error *error) {
+    *ours = (kw_call){.size = 0};
+    const kw_status status = kw_guard_admit(guard, error);
+    return status == KW_OK && theirs != NULL ? kw_call_copy(ours, theirs, error) : status;
+}
+
+#endif

@@ -1,0 +1,276 @@
+/* A lookup from top to bottom: spelling, trust, filter, remembered misses, then the read-through.
+ * The order of the reads matters. Trust comes first, because it vouches for all that follows. */
+#include "guard.h"
+
+#include "base/random.h"
+#include "filter/for_gate.h"
+#include "gate/misses.h"
+#include "gate/spelling.h"
+
+#define REJECTIONS_PER_SAMPLE 64
+
+/* Forced, so that a rejection stays within one function and its registers. */
+#define HOT static inline __attribute__((always_inline))
+
+/* What the gate has found out about a key that it lets pass. */
+typedef struct passage {
+    kw_key key;
+    kw_verdict verdict;
+    bool trusted;
+} passage;
+
+HOT void tally(const kw_guard *guard, kw_slot *own, kw_counter counter, uint64_t amount) {
+    (void)kw_slots_add(&guard->setup.slots, own, counter, amount);
+}
+
+HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
+    const uint64_t nth = kw_slots_add(&guard->setup.slots, own, KW_COUNTER_filter_rejections, 1);
+    struct kw_topk *sketch = guard->setup.options.rejected_keys;
+    /* Scrambled, or traffic that repeats in a cycle would always be sampled at the same point. */
+    if (sketch != NULL && kw_scramble(nth) % REJECTIONS_PER_SAMPLE == 0) {
+        kw_topk_offer(sketch, key.data, key.length);
+    }
+}
+
+/* KW_OK if a row can have this key. */
+HOT kw_status spell(const kw_guard *guard, kw_slot *own, kw_bytes spelled, char *scratch,
+                    kw_bytes *key, kw_error *error) {
+    const kw_status status = kw_spell_asked(&guard->setup.source, spelled, scratch, key, error);
+    if (status == KW_ABSENT) {
+        tally(guard, own, KW_COUNTER_spelling_rejections, 1);
+        count_rejection(guard, own, spelled);
+    } else if (status != KW_OK) {
+        tally(guard, own, KW_COUNTER_failed_answers, 1);
+    }
+    return status;
+}
+
+/* Given the filter's verdict: the layer that rejects the key, or none, and then sets its hash. */
+HOT kw_layer screen(kw_guard *guard, kw_slot *own, kw_bytes key, passage *pass) {
+    if (pass->verdict == KW_VERDICT_REJECTED) {
+        count_rejection(guard, own, key);
+        return KW_LAYER_FILTER;
+    }
+    if (pass->verdict == KW_VERDICT_SHADOWED) {
+        tally(guard, own, KW_COUNTER_shadow_rejections, 1);
+    }
+    pass->key = kw_key_of(&guard->setup, key);
+    if (pass->trusted && kw_misses_hold(&guard->gate, pass->key)) {
+        tally(guard, own, KW_COUNTER_remembered_rejections, 1);
+        return KW_LAYER_REMEMBERED;
+    }
+    return KW_LAYER_NONE;
+}
+
+/* What a call does before it looks at any key. Sets `deadline` only if it had to wait. */
+HOT kw_status begin(kw_guard *guard, kw_call *how, const kw_call *call, size_t count,
+                    kw_instant *deadline, kw_error *error) {
+    kw_status status = kw_guard_admit_call(guard, how, call, error);
+    if (status != KW_OK || !(how->flags & KW_FRESH) || guard->setup.options.sole_writer) {
+        return status;
+    }
+    if (how->flags & KW_NOWAIT) {
+        return kw_fail(error, KW_WOULD_BLOCK, "KW_FRESH needs a poll of the feed");
+    }
+    *deadline = kw_deadline_of(&guard->setup, how);
+    status = kw_follower_await(&guard->follower, *deadline, error);
+    if (status != KW_OK) {
+        kw_count(&guard->setup, KW_COUNTER_lookups, count);
+        kw_count(&guard->setup, KW_COUNTER_failed_answers, count);
+    }
+    return status;
+}
+
+/* The gate, for one key: KW_OK with `pass` filled, KW_ABSENT with `layer` set, or a failure. */
+HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, passage *pass,
+                        kw_layer *layer, kw_error *error) {
+    kw_slot *own = kw_slots_own(&guard->setup.slots);
+    tally(guard, own, KW_COUNTER_lookups, 1);
+    kw_bytes key;
+    const kw_status status = spell(guard, own, spelled, scratch, &key, error);
+    if (status != KW_OK) {
+        *layer = status == KW_ABSENT ? KW_LAYER_FILTER : KW_LAYER_NONE;
+        return status;
+    }
+    pass->trusted = kw_gate_is_trusted(&guard->gate);
+    pass->verdict = kw_gate_verdict_if_lacking(&guard->gate, pass->trusted);
+    if (pass->verdict != KW_VERDICT_UNFILTERED && kw_gate_filter_passes(&guard->gate, own, key)) {
+        pass->verdict = KW_VERDICT_PASSED;
+    }
+    *layer = screen(guard, own, key, pass);
+    return *layer == KW_LAYER_NONE ? KW_OK : KW_ABSENT;
+}
+
+kw_status kw_check(kw_guard *guard, const void *key, size_t length, const kw_call *call,
+                   kw_error *error) {
+    kw_call how;
+    kw_instant deadline = 0;
+    const kw_status status = begin(guard, &how, call, 1, &deadline, error);
+    char scratch[KW_SCRATCH_BYTES];
+    passage pass;
+    kw_layer layer;
+    return status == KW_OK
+               ? pass_gate(guard, (kw_bytes){key, length}, scratch, &pass, &layer, error)
+               : status;
+}
+
+static __attribute__((noinline)) kw_status read_through(kw_guard *guard, const passage *pass,
+                                                        const kw_call *how, kw_instant deadline,
+                                                        kw_result *result, kw_error *error) {
+    char room[KW_CACHE_KEY_BYTES];
+    kw_lookup lookup;
+    kw_cache_request *request;
+    kw_load *load;
+    kw_lookup_init(&lookup, &guard->through.store, pass->key, room, pass->verdict, result);
+    kw_visit visit = {&guard->through, *how,  pass->trusted, deadline, &lookup, 1,
+                      &request,        &load, KW_OK,         error};
+    kw_visit_run(&visit);
+    return result->status;
+}
+
+kw_status kw_get(kw_guard *guard, const void *key, size_t length, const kw_call *call,
+                 kw_result *result, kw_error *error) {
+    kw_call how;
+    kw_instant deadline = 0;
+    char scratch[KW_SCRATCH_BYTES];
+    passage pass;
+    kw_layer layer = KW_LAYER_NONE;
+    kw_status status = begin(guard, &how, call, 1, &deadline, error);
+    if (status == KW_OK) {
+        status = pass_gate(guard, (kw_bytes){key, length}, scratch, &pass, &layer, error);
+    }
+    if (status == KW_OK) {
+        return read_through(guard, &pass, &how, deadline, result, error);
+    }
+    *result = (kw_result){.status = status, .layer = layer};
+    return status;
+}
+
+/* Keys go through the filter in groups, whose cache misses overlap. */
+#define GROUP_KEYS 64
+#define GROUP_SCRATCH_BYTES (4 * KW_SCRATCH_BYTES)
+
+typedef struct key_group {
+    size_t count;
+    kw_bytes keys[GROUP_KEYS];
+    kw_result *results[GROUP_KEYS];
+    char scratch[GROUP_SCRATCH_BYTES];
+} key_group;
+
+/* Spells keys until the group is full, answering those that need no more. Returns how many. */
+static size_t fill_group(kw_guard *guard, kw_visit *visit, const kw_bytes *keys, size_t count,
+                         kw_result *results, key_group *group) {
+    kw_slot *own = kw_slots_own(&guard->setup.slots);
+    size_t taken = 0;
+    group->count = 0;
+    for (size_t used = 0; taken < count && group->count < GROUP_KEYS &&
+                          used <= GROUP_SCRATCH_BYTES - KW_SCRATCH_BYTES;
+         taken++) {
+        const kw_status status =
+            spell(guard, own, keys[taken], group->scratch + used, &group->keys[group->count],
+                  visit->status == KW_OK ? visit->error : NULL);
+        if (status == KW_OK) {
+            group->results[group->count++] = &results[taken];
+            used += keys[taken].length + KW_SPELL_SLACK;
+        } else if (status == KW_ABSENT) {
+            results[taken] = (kw_result){.status = status, .layer = KW_LAYER_FILTER};
+        } else {
+            results[taken] = (kw_result){.status = status};
+            visit->status = visit->status == KW_OK ? status : visit->status;
+        }
+    }
+    return taken;
+}
+
+/* Answers the keys that the gate rejects, and adds the others to the visit. */
+static void screen_group(kw_guard *guard, kw_visit *visit, const key_group *group, char **room) {
+    kw_slot *own = kw_slots_own(&guard->setup.slots);
+    const kw_verdict if_lacking = kw_gate_verdict_if_lacking(&guard->gate, visit->trusted);
+    bool passes[GROUP_KEYS] = {false};
+    if (if_lacking != KW_VERDICT_UNFILTERED) {
+        uint64_t ticket = 0;
+        const kw_filter *filter = kw_gate_read_begin(&guard->gate, own, &ticket);
+        kw_filter_may_contain_many(filter, group->keys, group->count, passes);
+        kw_gate_read_end(&guard->gate, own, ticket);
+    }
+    for (size_t i = 0; i < group->count; i++) {
+        passage pass = {.verdict = passes[i] ? KW_VERDICT_PASSED : if_lacking,
+                        .trusted = visit->trusted};
+        const kw_layer layer = screen(guard, own, group->keys[i], &pass);
+        if (layer != KW_LAYER_NONE) {
+            *group->results[i] = (kw_result){.status = KW_ABSENT, .layer = layer};
+        } else {
+            kw_lookup_init(&visit->lookups[visit->count++], &guard->through.store, pass.key, *room,
+                           pass.verdict, group->results[i]);
+            *room += KW_PREFIX_BYTES + pass.key.bytes.length;
+        }
+    }
+}
+
+/* One block for the visit's arrays, which `lookups` owns, and for its cache keys, at `room`. */
+static kw_status make_room(kw_visit *visit, const kw_bytes *keys, size_t count, char **room) {
+    if (count > KW_MAX_BATCH) {
+        return kw_fail(visit->error, KW_ERR_INVALID, "the batch has %zu keys, and the limit is %d",
+                       count, KW_MAX_BATCH);
+    }
+    size_t bytes = count * (sizeof(kw_lookup) + 2 * sizeof(void *) + KW_PREFIX_BYTES);
+    for (size_t i = 0; i < count; i++) {
+        bytes += keys[i].length <= KW_MAX_KEY_BYTES ? keys[i].length + KW_SPELL_SLACK : 0;
+    }
+    visit->lookups = malloc(bytes + 1);
+    if (visit->lookups == NULL) {
+        return kw_fail(visit->error, KW_ERR_MEMORY, "out of memory for a batch of %zu keys", count);
+    }
+    visit->requests = (void *)(visit->lookups + count);
+    visit->loads = (void *)(visit->requests + count);
+    *room = (void *)(visit->loads + count);
+    return KW_OK;
+}
+
+kw_status kw_get_many(kw_guard *guard, const kw_bytes *keys, size_t count, const kw_call *call,
+                      kw_result *results, kw_error *error) {
+    kw_visit visit = {.error = error};
+    char *room = NULL;
+    kw_status status = make_room(&visit, keys, count, &room);
+    if (status == KW_OK) {
+        status = begin(guard, &visit.call, call, count, &visit.deadline, error);
+    }
+    if (status == KW_OK) {
+        kw_count(&guard->setup, KW_COUNTER_lookups, count);
+        visit.through = &guard->through;
+        visit.trusted = kw_gate_is_trusted(&guard->gate);
+        for (size_t done = 0; done < count;) {
+            key_group group;
+            done += fill_group(guard, &visit, keys + done, count - done, results + done, &group);
+            screen_group(guard, &visit, &group, &room);
+        }
+        kw_visit_run(&visit);
+        status = visit.status;
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            results[i] = (kw_result){.status = status};
+        }
+    }
+    free(visit.lookups);
+    return status;
+}
+
+void kw_result_release(kw_result *result) {
+    if (result != NULL) {
+        kw_entry_release(result->owner_);
+        result->owner_ = NULL;
+        result->value = NULL;
+        result->length = 0;
+    }
+}
+
+const char *kw_layer_name(kw_layer layer) {
+    switch (layer) {
+    case KW_LAYER_FILTER: return "filter";
+    case KW_LAYER_REMEMBERED: return "remembered";
+    case KW_LAYER_CACHE: return "cache";
+    case KW_LAYER_DATABASE: return "database";
+    case KW_LAYER_NONE: break;
+    }
+    return "none";
+}

@@ -1,0 +1,49 @@
+#include "readthrough/entry.h"
+
+/* "\xffkwe", then the format's version, 1; the kind is the byte after. No text begins so. */
+#define MAGIC UINT64_C(0x0165776bff)
+#define KIND_SHIFT 40
+
+enum { AT_ERA = 8, AT_SERIAL = 16, AT_STAMP = 24, AT_EXPIRES = 32 };
+
+void kw_header_write(uint8_t *bytes, const kw_header *header) {
+    kw_put_u64(bytes, MAGIC | (uint64_t)header->kind << KIND_SHIFT);
+    kw_put_u64(bytes + AT_ERA, header->era);
+    kw_put_u64(bytes + AT_SERIAL, header->serial);
+    kw_put_u64(bytes + AT_STAMP, (uint64_t)header->stamp);
+    kw_put_u64(bytes + AT_EXPIRES, (uint64_t)header->expires);
+}
+
+bool kw_header_read(kw_bytes entry, kw_header *header) {
+    if (entry.length < KW_HEADER_BYTES) {
+        return false;
+    }
+    const uint8_t *bytes = entry.data;
+    const uint64_t first = kw_get_u64(bytes);
+    const uint64_t kind = first >> KIND_SHIFT;
+    if ((first ^ kind << KIND_SHIFT) != MAGIC || kind < KW_ENTRY_VALUE ||
+        kind > KW_ENTRY_NULL_MARKER) {
+        return false;
+    }
+    *header = (kw_header){
+        .kind = (kw_entry_kind)kind,
+        .era = kw_get_u64(bytes + AT_ERA),
+        .serial = kw_get_u64(bytes + AT_SERIAL),
+        .stamp = (int64_t)kw_get_u64(bytes + AT_STAMP),
+        .expires = (int64_t)kw_get_u64(bytes + AT_EXPIRES),
+    };
+    return header->stamp >= 0 && header->expires >= header->stamp &&
+           (kind == KW_ENTRY_VALUE || entry.length == KW_HEADER_BYTES);
+}
+
+kw_entry *kw_entry_make(size_t room, kw_bytes content) {
+    kw_entry *entry =
+        content.length < SIZE_MAX / 2 ? malloc(sizeof *entry + room + content.length + 1) : NULL;
+    if (entry != NULL) {
+        atomic_init(&entry->references, 1);
+        entry->length = room + content.length;
+        kw_bytes_copy(entry->bytes + room, content);
+        entry->bytes[entry->length] = '\0';
+    }
+    return entry;
+}

@@ -1,0 +1,55 @@
+/* What a guard keeps in a cache: a header, then the value. docs/formats.md has the layout. */
+#ifndef KW_READTHROUGH_ENTRY_H
+#define KW_READTHROUGH_ENTRY_H
+
+#include "base/bytes.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define KW_HEADER_BYTES 40
+
+typedef enum kw_entry_kind {
+    KW_ENTRY_VALUE = 1,
+    KW_ENTRY_LEASE = 2,
+    KW_ENTRY_NULL_MARKER = 3
+} kw_entry_kind;
+
+typedef struct kw_header {
+    kw_entry_kind kind;
+    uint64_t era;    /* random for each guard, and new each time that it distrusts the cache */
+    uint64_t serial; /* with the era, makes every header unique */
+    int64_t stamp;   /* on the wall clock, before the load */
+    int64_t expires;
+} kw_header;
+
+/* An entry in memory. Results share it, so it is constant once a second reference exists. */
+typedef struct kw_entry {
+    _Atomic size_t references;
+    size_t length;
+    uint8_t bytes[]; /* `length` of them, and then a NUL */
+} kw_entry;
+
+void kw_header_write(uint8_t *bytes, const kw_header *header);
+
+/* False for anything that this release would not have written. */
+bool kw_header_read(kw_bytes entry, kw_header *header);
+
+/* A copy of `content`, after `room` bytes for a header. NULL without memory. */
+kw_entry *kw_entry_make(size_t room, kw_bytes content);
+
+static inline kw_entry *kw_entry_share(kw_entry *entry) {
+    atomic_fetch_add_explicit(&entry->references, 1, memory_order_relaxed);
+    return entry;
+}
+
+/* Takes NULL. Most entries are never shared, and are spared the atomic instruction. */
+static inline void kw_entry_release(kw_entry *entry) {
+    if (entry != NULL &&
+        (atomic_load_explicit(&entry->references, memory_order_acquire) == 1 ||
+         atomic_fetch_sub_explicit(&entry->references, 1, memory_order_acq_rel) == 1)) {
+        free(entry);
+    }
+}
+
+#endif

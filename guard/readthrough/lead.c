@@ -1,0 +1,244 @@
+/* What a flight's leader does: claim the cache entry, load, store, land.
+ *
+ * The claim is an entry that was in the cache before the load began: a lease of ours, or the entry
+ * that is being replaced. The result is stored only by swapping that very entry, and a writer's
+ * remove destroys it, so a load that raced a write stores nothing. */
+#include "base/random.h"
+#include "readthrough/visit.h"
+
+#define TTL_JITTER_PERCENT 10
+#define LONGEST_TTL (KW_MINUTES(60 * 24) * 3650)
+#define REFRESH_PAUSE KW_SECONDS(1)
+
+#define FOR_EACH_LEADER(lookup, visit)                                                             \
+    for (kw_lookup *lookup = next_leader((visit), (visit)->lookups); (lookup) != NULL;             \
+         (lookup) = next_leader((visit), (lookup) + 1))
+
+static kw_lookup *next_leader(const kw_visit *visit, kw_lookup *from) {
+    for (; from < visit->lookups + visit->count; from++) {
+        if (from->stage == KW_STAGE_LEADING) {
+            return from;
+        }
+    }
+    return NULL;
+}
+
+static void call_cache(kw_visit *visit, kw_operation operation, size_t count) {
+    kw_store_call(&visit->through->store, operation, visit->requests, count, visit->deadline);
+}
+
+static void remove_foreign_entries(kw_visit *visit) {
+    size_t count = 0;
+    FOR_EACH_LEADER (lookup, visit) {
+        if (lookup->holding == KW_HOLDS_FOREIGN) {
+            (void)kw_visit_request(visit, count++, lookup);
+            lookup->holding = KW_HOLDS_NOTHING;
+        }
+    }
+    call_cache(visit, KW_OP_REMOVE, count);
+}
+
+static void add_leases(kw_visit *visit) {
+    kw_store *store = &visit->through->store;
+    size_t count = 0;
+    FOR_EACH_LEADER (lookup, visit) {
+        if (lookup->holding == KW_HOLDS_NOTHING && !lookup->claimed) {
+            const kw_header lease = kw_store_header(store, KW_ENTRY_LEASE);
+            kw_header_write(lookup->claim, &lease);
+            kw_cache_request *request = kw_visit_request(visit, count++, lookup);
+            request->value = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
+            request->ttl = store->setup->options.lease_ttl;
+        }
+    }
+    call_cache(visit, KW_OP_ADD, count);
+    for (size_t i = 0; i < count; i++) {
+        kw_lookup *lookup = (kw_lookup *)visit->requests[i];
+        /* An add that was not acknowledged may land after a writer's remove, so it is no claim. */
+        lookup->claimed = lookup->leased = lookup->request.status == KW_OK;
+        if (!lookup->claimed) {
+            lookup->holding =
+                lookup->request.status == KW_CONFLICT ? KW_HOLDS_LEASE : KW_HOLDS_UNKNOWN;
+        }
+    }
+}
+
+/* Claims what can be claimed, and leaves the requests listing the keys that someone else holds. */
+static size_t claim_entries(kw_visit *visit) {
+    remove_foreign_entries(visit);
+    add_leases(visit);
+    size_t contested = 0;
+    FOR_EACH_LEADER (lookup, visit) {
+        if (lookup->holding == KW_HOLDS_LEASE) {
+            (void)kw_visit_request(visit, contested++, lookup);
+        } else if (lookup->holding != KW_HOLDS_UNKNOWN && lookup->holding != KW_HOLDS_NOTHING) {
+            memcpy(lookup->claim, lookup->cached->bytes, KW_HEADER_BYTES);
+            lookup->claimed = true;
+        }
+    }
+    return contested;
+}
+
+static void claim_or_await_others(kw_visit *visit) {
+    const kw_instant began = kw_now();
+    const kw_instant until =
+        began + kw_min(visit->through->setup->options.lease_wait, (visit->deadline - began) / 2);
+    size_t contested;
+    for (kw_duration pause = 0; (contested = claim_entries(visit)) > 0;
+         pause = kw_max(KW_MILLISECONDS(1), kw_min(2 * pause, KW_MILLISECONDS(16)))) {
+        if (pause > 0) {
+            const kw_instant now = kw_now();
+            if (now >= until) {
+                return;
+            }
+            kw_sleep_until(kw_min(now + pause, until));
+        }
+        kw_visit_read_cache(visit, contested);
+        for (size_t i = 0; i < contested; i++) {
+            kw_lookup *lookup = (kw_lookup *)visit->requests[i];
+            /* Not shared: a joiner may have seen the key dirty, and be owed something newer. */
+            if (kw_visit_answer_if_hit(visit, lookup)) {
+                kw_flight_land(&visit->through->flights, lookup->flight, KW_START_OVER, NULL, NULL);
+            }
+        }
+    }
+}
+
+static void count_loads(kw_visit *visit, const kw_error *error) {
+    kw_readthrough *through = visit->through;
+    kw_setup *setup = through->setup;
+    FOR_EACH_LEADER (lookup, visit) {
+        const kw_status status = lookup->loading.status;
+        kw_count(setup, KW_COUNTER_database_loads, 1);
+        kw_count(setup, KW_COUNTER_refreshes, lookup->holding == KW_HOLDS_AGING_VALUE);
+        kw_count(setup, KW_COUNTER_false_positives,
+                 status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED);
+        if (status < 0) {
+            kw_count(setup, KW_COUNTER_load_errors, 1);
+            kw_log(setup, KW_TOPIC_LOAD_FAILED, "%s", error->message);
+            through->refresh_from = kw_clock_now(&setup->clock) + REFRESH_PAUSE;
+        }
+    }
+}
+
+/* Gives every leader its outcome. Returns whether all of them only refresh a good value. */
+static bool load(kw_visit *visit, kw_error *error) {
+    kw_readthrough *through = visit->through;
+    kw_rank rank = KW_RANK_SUSPECT;
+    bool only_refreshes = true;
+    FOR_EACH_LEADER (lookup, visit) {
+        rank = lookup->verdict == KW_VERDICT_SUSPECT ? rank : KW_RANK_LIKELY;
+        only_refreshes &= lookup->holding == KW_HOLDS_AGING_VALUE;
+    }
+    /* A caller that has a good value in hand does not queue, nor wait long for a slow database. */
+    const kw_instant now = kw_now();
+    const kw_instant deadline =
+        only_refreshes ? now + (visit->deadline - now) / 4 : visit->deadline;
+    const kw_status admission =
+        kw_limiter_enter(&through->limiter, rank, only_refreshes ? 0 : deadline, error);
+
+    size_t count = 0;
+    FOR_EACH_LEADER (lookup, visit) {
+        kw_loading_prepare(&lookup->loading, through->setup,
+                           kw_lookup_key(lookup, &through->store).bytes, deadline,
+                           visit->call.context);
+        visit->loads[count++] = &lookup->loading.load;
+        if (admission != KW_OK) {
+            lookup->loading.status = admission;
+        } else if (lookup->claimed) {
+            lookup->header = kw_store_header(&through->store, KW_ENTRY_VALUE);
+        }
+    }
+    if (admission == KW_OK) {
+        (void)kw_load_all(through->setup, visit->loads, count, &through->load_times, error);
+        kw_limiter_leave(&through->limiter, rank);
+        count_loads(visit, error);
+    }
+    return only_refreshes;
+}
+
+/* How long the outcome is to stay in the cache, or 0 if it is not to go there. */
+static kw_duration ttl_for(const kw_guard_options *options, const kw_lookup *lookup) {
+    const kw_loading *loading = &lookup->loading;
+    if (loading->status == KW_ABSENT) {
+        return options->null_marker_ttl;
+    }
+    if (loading->status != KW_OK || loading->load.ttl < 0 ||
+        loading->entry->length - KW_HEADER_BYTES > options->max_value_bytes) {
+        return 0;
+    }
+    if (loading->load.ttl == 0) {
+        return kw_jitter(options->value_ttl, TTL_JITTER_PERCENT, lookup->header.serial);
+    }
+    /* A loader's TTL may be the row's own end, so it is only ever shortened. */
+    const kw_duration longest = kw_min(loading->load.ttl, LONGEST_TTL);
+    return kw_jitter(longest - longest / 20, TTL_JITTER_PERCENT / 2, lookup->header.serial);
+}
+
+static void store_outcomes(kw_visit *visit) {
+    const kw_guard_options *options = &visit->through->setup->options;
+    size_t count = 0;
+    FOR_EACH_LEADER (lookup, visit) {
+        const kw_duration ttl = lookup->claimed ? ttl_for(options, lookup) : 0;
+        if (ttl == 0) {
+            continue;
+        }
+        kw_entry *entry = lookup->loading.entry;
+        uint8_t *bytes = entry != NULL ? entry->bytes : lookup->marker;
+        lookup->header.kind = entry != NULL ? KW_ENTRY_VALUE : KW_ENTRY_NULL_MARKER;
+        lookup->header.expires = lookup->header.stamp + ttl;
+        kw_header_write(bytes, &lookup->header);
+
+        kw_cache_request *request = kw_visit_request(visit, count++, lookup);
+        request->expected = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
+        request->value = (kw_bytes){bytes, entry != NULL ? entry->length : KW_HEADER_BYTES};
+        request->ttl = ttl + (entry != NULL ? options->stale_ttl : 0);
+    }
+    call_cache(visit, KW_OP_SWAP, count);
+    for (size_t i = 0; i < count; i++) {
+        kw_lookup *lookup = (kw_lookup *)visit->requests[i];
+        lookup->claimed = lookup->request.status < 0;
+    }
+}
+
+/* A lease that is left would make other lookups wait, and an entry that the load has disproved
+ * would be served. A value that could not be reloaded stays, as the best there is. */
+static void release_claims(kw_visit *visit) {
+    kw_store *store = &visit->through->store;
+    size_t count = 0;
+    FOR_EACH_LEADER (lookup, visit) {
+        const kw_status status = lookup->loading.status;
+        if (lookup->claimed && (lookup->leased || status == KW_OK || status == KW_ABSENT)) {
+            (void)kw_visit_request(visit, count++, lookup);
+        }
+    }
+    call_cache(visit, KW_OP_REMOVE, count);
+    for (size_t i = 0; i < count; i++) {
+        const kw_lookup *lookup = (const kw_lookup *)visit->requests[i];
+        if (lookup->request.status != KW_OK && kw_backlog_mark(&store->dirty, lookup->cache_key)) {
+            kw_monitor_wake(&store->upkeep);
+        }
+    }
+}
+
+void kw_visit_lead(kw_visit *visit) {
+    FOR_EACH_LEADER (lookup, visit) {
+        lookup->claimed = lookup->leased = false;
+    }
+    claim_or_await_others(visit);
+    if (next_leader(visit, visit->lookups) == NULL) {
+        return;
+    }
+    kw_error error;
+    const bool only_refreshes = load(visit, &error);
+    store_outcomes(visit);
+    release_claims(visit);
+    FOR_EACH_LEADER (lookup, visit) {
+        const kw_loading *loading = &lookup->loading;
+        /* A refresh gives up early, which is no reason for a joiner to. */
+        const bool gave_up =
+            only_refreshes && loading->status != KW_OK && loading->status != KW_ABSENT;
+        kw_flight_land(&visit->through->flights, lookup->flight,
+                       gave_up ? KW_START_OVER : loading->status, loading->entry, &error);
+        kw_visit_answer_loaded(visit, lookup, loading->status, loading->entry, &error);
+    }
+}

@@ -1,0 +1,35 @@
+/* The read-through: what happens to a key that the gate lets pass. Cache, flight, limit, source. */
+#ifndef KW_READTHROUGH_READTHROUGH_H
+#define KW_READTHROUGH_READTHROUGH_H
+
+#include "readthrough/flights.h"
+#include "readthrough/janitor.h"
+#include "readthrough/limiter.h"
+#include "readthrough/loader.h"
+
+typedef struct kw_readthrough {
+    kw_setup *setup;
+    kw_store store;
+    kw_janitor janitor;
+    kw_flights flights;
+    alignas(KW_CACHE_LINE) kw_limiter limiter;
+    kw_load_times load_times;
+    _Atomic kw_instant refresh_from; /* no refreshes for a while after a load has failed */
+} kw_readthrough;
+
+/* `through` starts zeroed, and is destroyed whether or not this succeeds. */
+kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate *gate,
+                              kw_error *error);
+void kw_readthrough_destroy(kw_readthrough *through);
+
+/* What the gate is to tell it. */
+kw_gate_listener kw_readthrough_listener(kw_readthrough *through);
+
+/* After the change step for these keys, in any spelling: removes their entries. What cannot be
+ * removed by the deadline is left to the janitor. */
+void kw_readthrough_remove(kw_readthrough *through, const kw_bytes *keys, size_t count,
+                           kw_instant deadline);
+
+void kw_readthrough_report(kw_readthrough *through, kw_stats *stats);
+
+#endif
