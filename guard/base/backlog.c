@@ -4,18 +4,18 @@
 
 kw_status kw_backlog_init(kw_backlog *backlog, size_t max_bytes, kw_error *error) {
     kw_mutex_init(&backlog->lock);
-    return kw_table_init(&backlog->table, max_bytes, error);
+    return kw_keyset_init(&backlog->table, max_bytes, error);
 }
 
 void kw_backlog_destroy(kw_backlog *backlog) {
-    kw_table_destroy(&backlog->table);
+    kw_keyset_destroy(&backlog->table);
 }
 
 bool kw_backlog_mark(kw_backlog *backlog, kw_key key) {
     kw_lock(&backlog->lock);
-    kw_node *node = kw_table_find(&backlog->table, key);
+    kw_node *node = kw_keyset_find(&backlog->table, key);
     if (node == NULL) {
-        node = kw_table_copy_in(&backlog->table, key);
+        node = kw_keyset_copy_in(&backlog->table, key);
     }
     if (node != NULL) {
         node->stamp = ++backlog->marks;
@@ -26,7 +26,7 @@ bool kw_backlog_mark(kw_backlog *backlog, kw_key key) {
 
 bool kw_backlog_holds(kw_backlog *backlog, kw_key key) {
     kw_lock(&backlog->lock);
-    const bool held = kw_table_find(&backlog->table, key) != NULL;
+    const bool held = kw_keyset_find(&backlog->table, key) != NULL;
     kw_unlock(&backlog->lock);
     return held;
 }
@@ -48,11 +48,11 @@ void kw_backlog_pack_oldest(kw_backlog *backlog, kw_parcel *parcel) {
     kw_parcel_empty(parcel);
     kw_lock(&backlog->lock);
     while (parcel->count < kw_backlog_count(backlog)) {
-        kw_node *node = kw_table_oldest(&backlog->table);
+        kw_node *node = kw_keyset_oldest(&backlog->table);
         if (!pack(parcel, node->key, node->stamp)) {
             break;
         }
-        kw_table_make_newest(&backlog->table, node);
+        kw_keyset_make_newest(&backlog->table, node);
     }
     kw_unlock(&backlog->lock);
 }
@@ -67,9 +67,9 @@ bool kw_backlog_pack(kw_backlog *backlog, kw_key key, kw_parcel *parcel) {
 void kw_backlog_settle(kw_backlog *backlog, const kw_parcel *parcel, size_t index) {
     const kw_key key = {parcel->keys[index], parcel->hashes[index]};
     kw_lock(&backlog->lock);
-    kw_node *node = kw_table_find(&backlog->table, key);
+    kw_node *node = kw_keyset_find(&backlog->table, key);
     if (node != NULL && node->stamp <= parcel->marks[index]) {
-        kw_table_delete(&backlog->table, node);
+        kw_keyset_delete(&backlog->table, node);
     }
     kw_unlock(&backlog->lock);
 }

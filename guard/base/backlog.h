@@ -3,15 +3,15 @@
 #ifndef KW_BASE_BACKLOG_H
 #define KW_BASE_BACKLOG_H
 
+#include "base/keyset.h"
 #include "base/sync.h"
-#include "base/table.h"
 
 #define KW_PARCEL_KEYS 64
 #define KW_PARCEL_BYTES 8192
 
 typedef struct kw_backlog {
     pthread_mutex_t lock;
-    kw_table table; /* a node's stamp is its latest mark */
+    kw_keyset table; /* a node's stamp is its latest mark */
     int64_t marks;
 } kw_backlog;
 

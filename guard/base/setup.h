@@ -3,8 +3,8 @@
 #define KW_BASE_SETUP_H
 
 #include "base/clock.h"
+#include "base/keyset.h"
 #include "base/slots.h"
-#include "base/table.h"
 
 #include <keyweir/keyweir.h>
 

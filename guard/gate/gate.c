@@ -19,15 +19,15 @@ kw_status kw_gate_init(kw_gate *gate, kw_setup *setup, kw_gate_listener listener
     kw_status status = KW_OK;
     for (size_t i = 0; status == KW_OK && i < KW_STRIPE_COUNT; i++) {
         kw_mutex_init(&gate->stripes[i].lock);
-        status = kw_table_init(&gate->stripes[i].misses,
-                               setup->options.max_miss_bytes / KW_STRIPE_COUNT, error);
+        status = kw_keyset_init(&gate->stripes[i].misses,
+                                setup->options.max_miss_bytes / KW_STRIPE_COUNT, error);
     }
     return status;
 }
 
 void kw_gate_destroy(kw_gate *gate) {
     for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
-        kw_table_destroy(&gate->stripes[i].misses);
+        kw_keyset_destroy(&gate->stripes[i].misses);
     }
     kw_filter_close(gate->filter);
 }
@@ -86,9 +86,9 @@ static kw_status apply(kw_gate *gate, kw_bytes spelled, kw_change change, bool f
     kw_lock(&stripe->lock);
     const bool wore_out = add_to_filters(gate, canonical, change);
     if (!filter_only) {
-        kw_node *miss = kw_table_find(&stripe->misses, key);
+        kw_node *miss = kw_keyset_find(&stripe->misses, key);
         if (miss != NULL) {
-            kw_table_delete(&stripe->misses, miss);
+            kw_keyset_delete(&stripe->misses, miss);
         }
         gate->listener.changed(gate->listener.context, key);
     }
@@ -110,7 +110,7 @@ static void reset(kw_gate *gate, kw_duration ago, bool spare_saved) {
     }
     gate->resets++;
     for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
-        kw_table_clear(&gate->stripes[i].misses);
+        kw_keyset_clear(&gate->stripes[i].misses);
     }
     gate->listener.reset(gate->listener.context, ago);
     unlock_all(gate);

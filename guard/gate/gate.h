@@ -41,7 +41,7 @@ typedef struct kw_gate_listener {
 
 typedef struct kw_stripe {
     alignas(KW_CACHE_LINE) pthread_mutex_t lock;
-    alignas(KW_CACHE_LINE) kw_table misses; /* a node's stamp is when it expires */
+    alignas(KW_CACHE_LINE) kw_keyset misses; /* a node's stamp is when it expires */
 } kw_stripe;
 
 /* A filter and what is known of its contents. */

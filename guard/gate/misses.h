@@ -13,7 +13,7 @@ bool kw_misses_hold_locked(kw_gate *gate, kw_key key);
 /* Most keys that get here exist, and are told apart without the lock. */
 static inline bool kw_misses_hold(kw_gate *gate, kw_key key) {
     kw_stripe *stripe = kw_gate_stripe(gate, key);
-    if (!kw_table_may_hold(&stripe->misses, key.hash)) {
+    if (!kw_keyset_may_hold(&stripe->misses, key.hash)) {
         return false;
     }
     kw_lock(&stripe->lock);

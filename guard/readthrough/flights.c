@@ -24,19 +24,19 @@ kw_status kw_flights_init(kw_flights *flights, kw_gate *gate, kw_error *error) {
     flights->gate = gate;
     kw_status status = KW_OK;
     for (size_t i = 0; status == KW_OK && i < KW_STRIPE_COUNT; i++) {
-        status = kw_table_init(&flights->attached[i], TABLE_BYTES, error);
+        status = kw_keyset_init(&flights->attached[i], TABLE_BYTES, error);
     }
     return status;
 }
 
 void kw_flights_destroy(kw_flights *flights) {
     for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
-        kw_table_destroy(&flights->attached[i]);
+        kw_keyset_destroy(&flights->attached[i]);
     }
 }
 
 static kw_flight *find(kw_flights *flights, kw_key key) {
-    return (kw_flight *)kw_table_find(&flights->attached[kw_stripe_index(key)], key);
+    return (kw_flight *)kw_keyset_find(&flights->attached[kw_stripe_index(key)], key);
 }
 
 static pthread_mutex_t *lock_of(kw_flights *flights, kw_key key) {
@@ -44,7 +44,7 @@ static pthread_mutex_t *lock_of(kw_flights *flights, kw_key key) {
 }
 
 static void detach(kw_flights *flights, kw_flight *flight) {
-    kw_table_unlink(&flights->attached[kw_stripe_index(flight->node.key)], &flight->node);
+    kw_keyset_unlink(&flights->attached[kw_stripe_index(flight->node.key)], &flight->node);
     flight->attached = false;
 }
 
@@ -57,7 +57,7 @@ void kw_flights_detach(kw_flights *flights, kw_key key) {
 
 void kw_flights_detach_all(kw_flights *flights) {
     for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
-        for (kw_node *node; (node = kw_table_oldest(&flights->attached[i])) != NULL;) {
+        for (kw_node *node; (node = kw_keyset_oldest(&flights->attached[i])) != NULL;) {
             detach(flights, (kw_flight *)node);
         }
     }
@@ -82,7 +82,7 @@ static kw_flight *take_off(kw_flights *flights, kw_key key, const kw_passenger *
         flight->call = leader->call;
         flight->deadline = leader->deadline;
         kw_cond_init(&flight->on_landing);
-        kw_table_link(&flights->attached[kw_stripe_index(key)], &flight->node);
+        kw_keyset_link(&flights->attached[kw_stripe_index(key)], &flight->node);
     }
     return flight;
 }

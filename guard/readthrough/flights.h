@@ -10,7 +10,7 @@ typedef struct kw_flight kw_flight;
 
 typedef struct kw_flights {
     kw_gate *gate;
-    kw_table attached[KW_STRIPE_COUNT]; /* those that may be joined */
+    kw_keyset attached[KW_STRIPE_COUNT]; /* those that may be joined */
 } kw_flights;
 
 typedef enum kw_seat {

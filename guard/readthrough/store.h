@@ -67,7 +67,7 @@ static inline kw_key kw_store_key(const kw_store *store, kw_key key, char *room)
 
 /* Ask before reading the cache: a key is clean only once its old entry is gone. */
 static inline bool kw_store_is_dirty(kw_store *store, kw_key cache_key) {
-    return kw_table_may_hold(&store->dirty.table, cache_key.hash) &&
+    return kw_keyset_may_hold(&store->dirty.table, cache_key.hash) &&
            kw_backlog_holds(&store->dirty, cache_key);
 }
 

@@ -1,7 +1,8 @@
 /* A hash table of keys that also keeps them in order of arrival. The caller locks it, except for
- * kw_table_may_hold and the count. Its buckets never move, which is what lets those go unlocked. */
-#ifndef KW_BASE_TABLE_H
-#define KW_BASE_TABLE_H
+ * kw_keyset_may_hold and the count. Its buckets never move, which is what lets those go unlocked.
+ */
+#ifndef KW_BASE_KEYSET_H
+#define KW_BASE_KEYSET_H
 
 #include <keyweir/base.h>
 
@@ -24,44 +25,44 @@ typedef struct kw_bucket {
     _Atomic(kw_node *) first;
 } kw_bucket;
 
-typedef struct kw_table {
+typedef struct kw_keyset {
     _Atomic size_t count;
     kw_bucket *buckets;
     size_t mask;
     size_t room; /* bytes left for copied keys */
     TAILQ_HEAD(, kw_node) order;
-} kw_table;
+} kw_keyset;
 
-/* `max_bytes` covers the buckets and all that kw_table_copy_in allocates. */
-kw_status kw_table_init(kw_table *table, size_t max_bytes, kw_error *error);
+/* `max_bytes` covers the buckets and all that kw_keyset_copy_in allocates. */
+kw_status kw_keyset_init(kw_keyset *table, size_t max_bytes, kw_error *error);
 
 /* Frees the nodes that are left, which must be copies. Takes a zeroed table. */
-void kw_table_destroy(kw_table *table);
+void kw_keyset_destroy(kw_keyset *table);
 
 /* False means that the key is certainly not there. It acquires, and unlinking releases, so all that
  * was done before the key left is visible then. */
-static inline bool kw_table_may_hold(const kw_table *table, uint64_t hash) {
+static inline bool kw_keyset_may_hold(const kw_keyset *table, uint64_t hash) {
     return atomic_load_explicit(&table->count, memory_order_acquire) != 0 &&
            atomic_load_explicit(&table->buckets[hash & table->mask].first, memory_order_acquire) !=
                NULL;
 }
 
-kw_node *kw_table_find(const kw_table *table, kw_key key);
+kw_node *kw_keyset_find(const kw_keyset *table, kw_key key);
 
-static inline kw_node *kw_table_oldest(const kw_table *table) {
+static inline kw_node *kw_keyset_oldest(const kw_keyset *table) {
     return TAILQ_FIRST(&table->order);
 }
 
-void kw_table_make_newest(kw_table *table, kw_node *node);
+void kw_keyset_make_newest(kw_keyset *table, kw_node *node);
 
 /* For nodes that the caller owns. The key must not be there yet. */
-void kw_table_link(kw_table *table, kw_node *node);
-void kw_table_unlink(kw_table *table, kw_node *node);
+void kw_keyset_link(kw_keyset *table, kw_node *node);
+void kw_keyset_unlink(kw_keyset *table, kw_node *node);
 
 /* For nodes that the table owns. The key must not be there yet; NULL without room or memory. */
-bool kw_table_has_room(const kw_table *table, kw_key key);
-kw_node *kw_table_copy_in(kw_table *table, kw_key key);
-void kw_table_delete(kw_table *table, kw_node *node);
-void kw_table_clear(kw_table *table);
+bool kw_keyset_has_room(const kw_keyset *table, kw_key key);
+kw_node *kw_keyset_copy_in(kw_keyset *table, kw_key key);
+void kw_keyset_delete(kw_keyset *table, kw_node *node);
+void kw_keyset_clear(kw_keyset *table);
 
 #endif
