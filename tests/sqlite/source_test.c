@@ -1,0 +1,292 @@
+#include "fixture.h"
+
+#include <unistd.h>
+
+#define ENDLESS                                                                                    \
+    "(WITH RECURSIVE n(i) AS (SELECT id UNION ALL SELECT i FROM n) SELECT max(i) FROM n)"
+
+static void assert_refused(kw_status status, const char *cause) {
+    kw_source *refused;
+    assert_int_equal(kw_sqlite_source_open(&refused, &options, &error), status);
+    assert_null(refused);
+    assert_contains(error.message, cause);
+}
+
+static void assert_load_fails(const char *key, kw_status status, const char *cause) {
+    recorded_load record;
+    assert_int_equal(record_load(&record, source, text_bytes(key)), status);
+    assert_contains(record.error.message, cause);
+    recorded_load_clear(&record);
+}
+
+static void run_scan(void) {
+    assert_ok(record_scan(&scan, source), &scan.error);
+}
+
+static void open_names_what_is_wrong(void **state) {
+    (void)state;
+    assert_refused(KW_ERR_IO, "no such table: items");
+    create_items("INTEGER PRIMARY KEY");
+    options.row_condition = "value = ?";
+    assert_refused(KW_ERR_INVALID, "no parameters");
+    options.row_condition = "\"dleted\" = 0";
+    assert_refused(KW_ERR_INVALID, "no such column: dleted");
+    options.value_expression = "value ||";
+    assert_refused(KW_ERR_INVALID, "syntax error");
+    options.key_column = "idd";
+    assert_refused(KW_ERR_IO, "no such column: items.idd");
+    options.path = beside_database("missing.db");
+    assert_refused(KW_ERR_IO, "missing.db: No such file");
+    assert_int_not_equal(access(options.path, F_OK), 0);
+    run_program((const char *[]){"cp", "/bin/sh", options.path, NULL});
+    assert_refused(KW_ERR_CORRUPT, "not a database");
+    options.path = NULL;
+    assert_refused(KW_ERR_INVALID, "path");
+    options.retention = -1;
+    assert_refused(KW_ERR_INVALID, "retention");
+    options.table = "";
+    assert_refused(KW_ERR_INVALID, "table");
+}
+
+static kw_status first_letter(void *calls, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)scratch;
+    ++*(int *)calls;
+    *canonical = (kw_bytes){key.data, key.length > 0};
+    return KW_OK;
+}
+
+static int never_called(void *context, int length, const void *one, int size, const void *other) {
+    (void)context, (void)length, (void)one, (void)size, (void)other;
+    return 0;
+}
+
+static void an_unknown_equality_needs_a_function(void **state) {
+    (void)state;
+    sqlite3_create_collation(db, "klingon", SQLITE_UTF8, NULL, never_called);
+    create_items("TEXT COLLATE klingon");
+    assert_refused(KW_ERR_UNSUPPORTED, "klingon");
+    run_sql("DROP TABLE items; CREATE VIEW items AS SELECT 'a' AS id, 'viewed' AS value");
+    assert_refused(KW_ERR_UNSUPPORTED, "view");
+
+    int calls = 0;
+    options.spell = first_letter;
+    options.spell_context = &calls;
+    open_source();
+    assert_loads(source, "apple", "viewed");
+    assert_int_equal(calls, 1);
+    run_scan();
+    assert_true(key_list_has(&scan.keys, "a"));
+}
+
+static void keys_can_be_bound_as_integers_or_blobs(void **state) {
+    (void)state;
+    create_items("PRIMARY KEY");
+    run_sql("INSERT INTO items VALUES ('7', 'text'), (7, 'integer'), (x'37', 'blob'),"
+            " (8.0, 'real'), (x'', 'empty')");
+    open_source();
+    assert_loads(source, "7", "text");
+    assert_loads(source, "8", NULL);
+
+    options.binding = KW_SQLITE_BIND_INTEGER;
+    open_source();
+    assert_loads(source, "007", "integer");
+    assert_loads(source, "8", "real");
+    run_scan();
+    assert_true(key_list_has(&scan.keys, "8"));
+
+    options.binding = KW_SQLITE_BIND_BLOB;
+    open_source();
+    assert_loads(source, "7", "blob");
+    assert_loads(source, "", "empty");
+    run_scan();
+    assert_true(key_list_has(&scan.keys, ""));
+}
+
+static void values_of_every_class_load(void **state) {
+    (void)state;
+    run_sql("PRAGMA encoding = 'UTF-16'");
+    create_items("TEXT");
+    run_sql("INSERT INTO items VALUES (1, NULL), (2, x''), (3, x'6869'), (4, 1.5), (5, 'é')");
+    options.key_column = "rowid";
+    open_source();
+    const char *values[] = {"", "", "hi", "1.5", "é"};
+    for (int i = 0; i < 5; i++) {
+        assert_loads(source, (char[]){(char)('1' + i), '\0'}, values[i]);
+    }
+    options.value_expression = NULL;
+    open_source();
+    assert_null(source->load);
+}
+
+static void a_scan_leaves_out_only_rows_that_need_a_write_to_appear(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    run_sql("CREATE TABLE shown(id); INSERT INTO shown VALUES (1);"
+            "INSERT INTO items VALUES (1, '2000-01-01'), (2, '9999-01-01')");
+    const struct {
+        const char *condition;
+        bool listed;
+    } cases[] = {{"value < '3' -- not yet", false},
+                 {"ifnull(value, '') LIKE '2%' OR id = 3", false},
+                 {"value <= date('now')", true},
+                 {"value <= CURRENT_TIMESTAMP", true},
+                 {"id IN shown", true},
+                 {"id = (SELECT id FROM items ORDER BY value)", true}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        options.row_condition = cases[i].condition;
+        open_source();
+        assert_loads(source, "1", "2000-01-01");
+        assert_loads(source, "2", NULL);
+        run_scan();
+        assert_true(key_list_has(&scan.keys, "1"));
+        assert_int_equal(key_list_has(&scan.keys, "2"), cases[i].listed);
+    }
+}
+
+/* Each key has three rows, of which only the last passes, so pages end in the middle of a key. */
+static void pages_lose_no_key_whatever_the_index(void **state) {
+    (void)state;
+    static const char *const indexes[] = {"(id)", "(id DESC, value)", "(id COLLATE NOCASE)",
+                                          "(value)"};
+    run_sql("PRAGMA encoding = 'UTF-16'");
+    create_items("TEXT");
+    insert_range(1, 7000);
+    run_sql("INSERT INTO items SELECT id, 0 FROM items;"
+            "INSERT INTO items SELECT DISTINCT id, -1 FROM items;"
+            "INSERT INTO items VALUES (NULL, -1), (x'00', -1)");
+    options.row_condition = "value = -1";
+    open_source();
+    for (size_t i = 0; i < sizeof indexes / sizeof *indexes; i++) {
+        run_sql("DROP INDEX IF EXISTS i; CREATE INDEX i ON items%s", indexes[i]);
+        run_scan();
+        assert_true(key_list_has_range(&scan.keys, 1, 7000));
+        assert_in_range(scan.keys.count, 7000, 7003);
+    }
+}
+
+static kw_status load_and_migrate(recorded_scan *record) {
+    if (record->keys.count == 1) {
+        assert_loads(source, "1", "1");
+        run_sql("ALTER TABLE items ADD COLUMN note; VACUUM");
+    }
+    return KW_OK;
+}
+
+static void a_scan_outlasts_a_migration_and_takes_no_pooled_connection(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    insert_range(1, 20000);
+    options.max_connections = 1;
+    open_source();
+    scan.after_key = load_and_migrate;
+    run_scan();
+    assert_true(key_list_has_range(&scan.keys, 1, 20000));
+}
+
+static void long_queries_can_be_stopped(void **state) {
+    (void)state;
+    create_items("INT");
+    insert_range(1, 20000);
+    options.value_expression = ENDLESS;
+    open_source();
+    recorded_load record;
+    recorded_load_init(&record, source, text_bytes("1"));
+    record.load.deadline = kw_now() + KW_MILLISECONDS(20);
+    assert_int_equal(source->load(source->context, &record.load, &error), KW_ERR_TIMEOUT);
+    recorded_load_clear(&record);
+
+    uint64_t keys;
+    scan.cancel_at = 3;
+    assert_int_equal(record_count(&scan, source, &keys), KW_ERR_CANCELLED);
+}
+
+/* The two files have the same size and counters, so SQLite alone would go on using its cache. */
+static void check_replacement(restore_method method, const char *journal_mode) {
+    fixture_set_up(NULL);
+    run_sql("PRAGMA journal_mode = %s", journal_mode);
+    create_items("INTEGER PRIMARY KEY");
+    save_database("empty");
+    insert_range(1, 1);
+    save_database("one");
+    restore_database("empty", BY_RENAMING);
+    insert_range(2, 2);
+    run_sql("PRAGMA wal_checkpoint(TRUNCATE)");
+    open_source();
+    assert_loads(source, "1", NULL);
+    restore_database("one", method);
+    assert_loads(source, "1", "1");
+    assert_loads(source, "2", NULL);
+    fixture_tear_down(NULL);
+}
+
+static void the_source_follows_a_replaced_file(void **state) {
+    (void)state;
+    for (restore_method method = BY_BACKUP_API; method <= BY_RENAMING; method++) {
+        check_replacement(method, "DELETE");
+        check_replacement(method, "WAL");
+    }
+}
+
+static void a_copied_file_may_keep_the_table_elsewhere(void **state) {
+    (void)state;
+    run_sql("PRAGMA user_version = 1");
+    save_database("empty");
+    run_sql("CREATE TABLE first(a)");
+    create_items("INTEGER PRIMARY KEY");
+    insert_range(1, 1);
+    save_database("other");
+    restore_database("empty", BY_RENAMING);
+    create_items("INTEGER PRIMARY KEY");
+    run_sql("CREATE TABLE second(a)");
+    open_source();
+    assert_loads(source, "1", NULL);
+    restore_database("other", BY_COPYING);
+    assert_loads(source, "1", "1");
+}
+
+static void a_deleted_file_is_a_failure(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    assert_int_equal(chdir(beside_database("")), 0);
+    options.path = "test.db";
+    open_source();
+    assert_int_equal(chdir("/"), 0);
+    assert_loads(source, "1", NULL);
+    assert_int_equal(unlink(db_path), 0);
+    assert_load_fails("1", KW_ERR_IO, "No such file");
+}
+
+static void a_change_of_equality_is_a_failure(void **state) {
+    (void)state;
+    create_items("BIGINT");
+    open_source();
+    char *identity = sqlite3_mprintf("%s", source->identity);
+    run_sql("DROP TABLE items");
+    create_items("INTEGER PRIMARY KEY");
+    assert_loads(source, "1", NULL);
+    run_sql("DROP TABLE items");
+    create_items("TEXT");
+    assert_load_fails("1", KW_ERR_UNSUPPORTED, "items.id has changed");
+    assert_int_equal(record_scan(&scan, source), KW_ERR_UNSUPPORTED);
+    open_source();
+    assert_string_not_equal(source->identity, identity);
+    sqlite3_free(identity);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(open_names_what_is_wrong),
+        FIXTURE_TEST(an_unknown_equality_needs_a_function),
+        FIXTURE_TEST(keys_can_be_bound_as_integers_or_blobs),
+        FIXTURE_TEST(values_of_every_class_load),
+        FIXTURE_TEST(a_scan_leaves_out_only_rows_that_need_a_write_to_appear),
+        FIXTURE_TEST(pages_lose_no_key_whatever_the_index),
+        FIXTURE_TEST(a_scan_outlasts_a_migration_and_takes_no_pooled_connection),
+        FIXTURE_TEST(long_queries_can_be_stopped),
+        cmocka_unit_test(the_source_follows_a_replaced_file),
+        FIXTURE_TEST(a_copied_file_may_keep_the_table_elsewhere),
+        FIXTURE_TEST(a_deleted_file_is_a_failure),
+        FIXTURE_TEST(a_change_of_equality_is_a_failure),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
