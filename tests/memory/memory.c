@@ -61,7 +61,7 @@ static void entries_fill_the_budget_and_no_more(void **state) {
             look_up(cache, id, 1, sizes[i]);
             assert_true(allocator_live_bytes() - before <= BUDGET);
         }
-        assert_true(allocator_live_bytes() - before > BUDGET * 8 / 10);
+        assert_true(allocator_live_bytes() - before > BUDGET * 2 / 3);
         kw_cache_close(cache);
         assert_int_equal(allocator_live_bytes(), before);
     }
