@@ -1,0 +1,23 @@
+option(KEYWEIR_REDIS_TLS "Support rediss:// URLs, if OpenSSL is installed" ON)
+
+pkg_check_modules(HIREDIS IMPORTED_TARGET GLOBAL hiredis>=0.14)
+if(NOT HIREDIS_FOUND)
+  message(STATUS "keyweir: leaving out the redis adapter, since hiredis is not installed")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c net/*.c shared/*.c)
+set(libraries PkgConfig::HIREDIS m)
+
+if(KEYWEIR_REDIS_TLS)
+  pkg_check_modules(OPENSSL IMPORTED_TARGET GLOBAL openssl>=1.1.1)
+endif()
+if(KEYWEIR_REDIS_TLS AND OPENSSL_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/tls_absent\\.c$")
+  list(APPEND libraries PkgConfig::OPENSSL)
+else()
+  message(STATUS "keyweir: leaving out TLS for Redis, which needs OpenSSL and KEYWEIR_REDIS_TLS")
+  list(FILTER sources EXCLUDE REGEX "/tls\\.c$")
+endif()
+
+keyweir_add_library(redis SOURCES ${sources} ../common/pool.c LINK ${libraries})

@@ -1,0 +1,171 @@
+#include "net/connection.h"
+
+#include "net/socket.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define RECEIVE_BYTES 16384
+/* An idle connection gives back a buffer that grew past this. */
+#define KEPT_BUFFER_BYTES ((size_t)256 * 1024)
+/* A type byte, a length, and the line ends after the length and after the word. */
+#define FRAME_BYTES (1 + KW_DECIMAL_SIZE + 4)
+
+static kw_status fail_for_memory(kw_error *error) {
+    return kw_fail(error, KW_ERR_MEMORY, "out of memory");
+}
+
+kw_status kw_redis_connection_open(kw_redis_connection **connection, kw_redis_resolver *resolver,
+                                   const kw_redis_tls *tls, kw_instant deadline, kw_error *error) {
+    *connection = NULL;
+    kw_redis_connection *const opened = calloc(1, sizeof *opened);
+    if (opened == NULL) {
+        return fail_for_memory(error);
+    }
+    opened->fd = -1;
+    kw_redis_endpoints endpoints;
+    kw_status status = kw_redis_resolve(resolver, deadline, &endpoints, error);
+    if (status == KW_OK) {
+        status = kw_redis_socket_connect(&opened->fd, &endpoints, deadline, error);
+    }
+    if (status == KW_OK && tls != NULL) {
+        status = kw_redis_tls_begin(&opened->tls, tls, opened->fd, resolver->address->host,
+                                    deadline, error);
+    }
+    if (status == KW_OK) {
+        *connection = opened;
+    } else {
+        kw_redis_connection_close(opened);
+    }
+    return status;
+}
+
+static void drop_reader(kw_redis_connection *connection) {
+    if (connection->reader != NULL) {
+        redisReaderFree(connection->reader);
+        connection->reader = NULL;
+    }
+}
+
+void kw_redis_connection_close(kw_redis_connection *connection) {
+    kw_redis_tls_end(connection->tls);
+    if (connection->fd >= 0) {
+        close(connection->fd);
+    }
+    drop_reader(connection);
+    free(connection->output);
+    free(connection);
+}
+
+static bool reserve(kw_redis_connection *connection, size_t more) {
+    const size_t needed = connection->output_length + more;
+    if (needed <= connection->output_capacity) {
+        return true;
+    }
+    const size_t doubled = connection->output_capacity * 2;
+    const size_t capacity = needed > doubled ? needed : doubled;
+    char *const grown = realloc(connection->output, capacity);
+    if (grown != NULL) {
+        connection->output = grown;
+        connection->output_capacity = capacity;
+    }
+    return grown != NULL;
+}
+
+static char *put_header(char *to, char type, size_t number) {
+    char digits[KW_DECIMAL_SIZE];
+    *to++ = type;
+    return kw_put(kw_put(to, kw_decimal(digits, number)), kw_text("\r\n"));
+}
+
+/* hiredis would allocate a copy of each command; this frames them where they are sent from. */
+void kw_redis_connection_queue(kw_redis_connection *connection, const kw_bytes *words,
+                               size_t count) {
+    size_t room = FRAME_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        room += FRAME_BYTES + words[i].length;
+    }
+    if (!reserve(connection, room)) {
+        connection->out_of_memory = true;
+        return;
+    }
+    char *end = put_header(connection->output + connection->output_length, '*', count);
+    for (size_t i = 0; i < count; i++) {
+        end = kw_put(kw_put(put_header(end, '$', words[i].length), words[i]), kw_text("\r\n"));
+    }
+    connection->output_length = (size_t)(end - connection->output);
+}
+
+kw_status kw_redis_connection_flush(kw_redis_connection *connection, kw_instant deadline,
+                                    kw_error *error) {
+    if (connection->out_of_memory) {
+        return fail_for_memory(error);
+    }
+    const kw_bytes output = {connection->output, connection->output_length};
+    connection->output_length = 0;
+    return connection->tls != NULL ? kw_redis_tls_send(connection->tls, output, deadline, error)
+                                   : kw_redis_socket_send(connection->fd, output, deadline, error);
+}
+
+static kw_status feed_reader(kw_redis_connection *connection, kw_instant deadline,
+                             kw_error *error) {
+    /* One read past the deadline collects a reply that was kept waiting by another server's. */
+    if (connection->bytes_read > 0 && kw_now() >= deadline) {
+        return kw_fail(error, KW_ERR_TIMEOUT, "timed out reading a reply");
+    }
+    char buffer[RECEIVE_BYTES];
+    size_t length = 0;
+    const kw_status status =
+        connection->tls != NULL
+            ? kw_redis_tls_receive(connection->tls, buffer, sizeof buffer, &length, deadline, error)
+            : kw_redis_socket_receive(connection->fd, buffer, sizeof buffer, &length, deadline,
+                                      error);
+    if (status != KW_OK) {
+        return status;
+    }
+    connection->bytes_read += length;
+    return redisReaderFeed(connection->reader, buffer, length) == REDIS_OK ? KW_OK
+                                                                           : fail_for_memory(error);
+}
+
+kw_status kw_redis_connection_read(kw_redis_connection *connection, kw_instant deadline,
+                                   redisReply **reply, kw_error *error) {
+    *reply = NULL;
+    if (connection->reader == NULL) {
+        connection->reader = redisReaderCreate();
+        if (connection->reader == NULL) {
+            return fail_for_memory(error);
+        }
+        /* hiredis 0.14 aborts if memory runs out while it shrinks its buffer. */
+        connection->reader->maxbuf = 0;
+    }
+    kw_status status = KW_OK;
+    while (status == KW_OK) {
+        void *parsed = NULL;
+        if (redisReaderGetReply(connection->reader, &parsed) != REDIS_OK) {
+            return connection->reader->err == REDIS_ERR_OOM
+                       ? fail_for_memory(error)
+                       : kw_fail(error, KW_ERR_IO, "the server does not speak Redis's protocol: %s",
+                                 connection->reader->errstr);
+        }
+        if (parsed != NULL) {
+            *reply = parsed;
+            break;
+        }
+        status = feed_reader(connection, deadline, error);
+    }
+    return status;
+}
+
+void kw_redis_connection_rest(kw_redis_connection *connection) {
+    if (connection->output_capacity > KEPT_BUFFER_BYTES) {
+        free(connection->output);
+        connection->output = NULL;
+        connection->output_capacity = 0;
+    }
+    if (connection->bytes_read > KEPT_BUFFER_BYTES) {
+        drop_reader(connection);
+    }
+    connection->bytes_read = 0;
+    connection->rested = true;
+}

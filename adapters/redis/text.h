@@ -1,0 +1,77 @@
+/* Reading and writing the short texts that Redis speaks in. Each kw_take_ function moves `rest`
+ * past what it read, and leaves it alone if it returns false. */
+#ifndef KW_REDIS_TEXT_H
+#define KW_REDIS_TEXT_H
+
+#include <keyweir/base.h>
+
+#include <string.h>
+
+/* Room for any uint64_t in decimal. */
+#define KW_DECIMAL_SIZE 20
+
+static inline kw_bytes kw_text(const char *text) {
+    return (kw_bytes){text, strlen(text)};
+}
+
+/* Writes at the end of `digits`, with no NUL. Cheaper than snprintf, for every command word. */
+static inline kw_bytes kw_decimal(char digits[static KW_DECIMAL_SIZE], uint64_t number) {
+    size_t start = KW_DECIMAL_SIZE;
+    do {
+        digits[--start] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number != 0);
+    return (kw_bytes){digits + start, KW_DECIMAL_SIZE - start};
+}
+
+/* Returns the end of the copy. */
+static inline char *kw_put(char *to, kw_bytes bytes) {
+    return bytes.length == 0 ? to : mempcpy(to, bytes.data, bytes.length);
+}
+
+static inline bool kw_take_bytes(kw_bytes *rest, size_t length, kw_bytes *taken) {
+    if (length > rest->length) {
+        return false;
+    }
+    *taken = (kw_bytes){rest->data, length};
+    if (length > 0) {
+        *rest = (kw_bytes){(const char *)rest->data + length, rest->length - length};
+    }
+    return true;
+}
+
+static inline bool kw_take_prefix(kw_bytes *rest, const char *prefix) {
+    const size_t length = strlen(prefix);
+    kw_bytes taken;
+    return rest->length >= length && memcmp(rest->data, prefix, length) == 0 &&
+           kw_take_bytes(rest, length, &taken);
+}
+
+/* One digit or more, whose value is at most `limit`. */
+static inline bool kw_take_number(kw_bytes *rest, uint64_t limit, uint64_t *number) {
+    const char *const text = rest->data;
+    size_t length = 0;
+    for (*number = 0; length < rest->length && text[length] >= '0' && text[length] <= '9';
+         length++) {
+        if (__builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, text[length] - '0', number) || *number > limit) {
+            return false;
+        }
+    }
+    kw_bytes taken;
+    return length > 0 && kw_take_bytes(rest, length, &taken);
+}
+
+/* Everything before the first of `stops`, or before the end. */
+static inline kw_bytes kw_take_until(kw_bytes *rest, const char *stops) {
+    const char *const text = rest->data;
+    size_t length = 0;
+    while (length < rest->length && memchr(stops, text[length], strlen(stops)) == NULL) {
+        length++;
+    }
+    kw_bytes taken = {NULL, 0};
+    (void)kw_take_bytes(rest, length, &taken);
+    return taken;
+}
+
+#endif
