@@ -11,9 +11,9 @@ typedef struct kw_redis_client kw_redis_client;
 
 /* The client's notes on a command while it runs. */
 typedef struct kw_redis_route {
-    struct kw_redis_node *owner;       /* whom the topology named for the key */
-    struct kw_redis_node *target;      /* where it goes: the owner, unless ASK named another */
-    struct kw_redis_node *unreachable; /* not worth a second try */
+    struct kw_redis_node *owner;            /* whom the topology named for the key */
+    struct kw_redis_node *target;           /* where it goes: the owner, unless ASK named another */
+    struct kw_redis_node *unreachable;      /* not worth a second try */
     struct kw_redis_connection *connection; /* held by the first command for each target */
     bool pending;
     bool asking; /* the next send follows an ASK */

@@ -75,11 +75,6 @@ static kw_status plant_seeds(kw_redis_topology *topology, const kw_redis_options
     topology->sentinel_access =
         (kw_redis_access){&topology->sentinel_login, topology->tls, false, limits};
 
-    topology->owners =
-        calloc(url->layout == KW_REDIS_CLUSTER ? KW_REDIS_SLOTS : 1, sizeof *topology->owners);
-    if (topology->owners == NULL) {
-        return kw_fail(error, KW_ERR_MEMORY, "out of memory for the Redis slot map");
-    }
     kw_status status = KW_OK;
     for (size_t i = 0; status == KW_OK && i < url->host_count; i++) {
         status = find_or_add(topology, &url->hosts[i],
@@ -112,7 +107,6 @@ void kw_redis_topology_destroy(kw_redis_topology *topology) {
         next = node->next;
         kw_redis_node_close(node);
     }
-    free((void *)topology->owners);
     kw_redis_tls_close(topology->tls);
     pthread_mutex_destroy(&topology->adding);
     explicit_bzero(&topology->url.login, sizeof topology->url.login);

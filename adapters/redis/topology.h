@@ -20,9 +20,9 @@ typedef struct kw_redis_topology {
     kw_redis_node *_Atomic nodes;             /* every server ever named, newest first */
     kw_redis_node *seeds[KW_REDIS_MAX_HOSTS]; /* those of the URL */
 
-    kw_redis_node *_Atomic *owners; /* one for each slot in a cluster, and otherwise just one */
-    atomic_bool known;              /* every owner has been set */
-    atomic_bool doubted;            /* something suggests that an owner has changed */
+    kw_redis_node *_Atomic owners[KW_REDIS_SLOTS]; /* outside a cluster, only the first */
+    atomic_bool known;                             /* every owner has been set */
+    atomic_bool doubted; /* something suggests that an owner has changed */
     _Atomic kw_instant next_discovery;
 
     /* Where to start asking, so that a server that hangs is not asked first twice. */

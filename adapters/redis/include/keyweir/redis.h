@@ -19,7 +19,7 @@ typedef struct kw_redis_options {
     uint32_t max_idle;          /* connections kept open while unused: max_connections */
     kw_duration max_wait;       /* for a free connection: until the deadline */
     const char *stream;         /* the feed's key; required for a feed */
-    uint32_t max_stream_length; /* entries, each with up to 1 KiB of one call's keys: 100,000 */
+    uint32_t max_stream_length; /* entries, each with up to 16 of one call's keys: 100,000 */
 
     /* The login at the sentinels: none. The URL's login is for the servers that they watch. */
     const char *sentinel_user;
