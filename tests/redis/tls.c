@@ -1,0 +1,129 @@
+/* TLS: who is trusted, and that every layout works over it. */
+#include "fixture.h"
+
+#include "support/redis_cluster.h"
+#include "support/redis_sentinel.h"
+#include "support/redis_tls.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static test_server *server;
+static const test_certificates *files;
+
+static void assert_works(const kw_redis_options *options) {
+    kw_cache *cache = open_cache_with(options);
+    assert_ok(cache_add_text(cache, "k", "v"), NULL);
+    assert_cached(cache, "k", "v");
+    assert_ok(cache_remove_text(cache, "k"), NULL);
+    kw_cache_close(cache);
+}
+
+static void assert_refused_at_open(const kw_redis_options *options, const char *cause) {
+    kw_cache *cache;
+    kw_error error;
+    assert_int_equal(kw_redis_cache_open(&cache, options, &error), KW_ERR_INVALID);
+    assert_null(cache);
+    assert_contains(error.message, cause);
+}
+
+static void an_unknown_authority_is_refused_unless_verification_is_off(void **state) {
+    (void)state;
+    kw_redis_options options = options_for(server->url);
+    options.tls_ca_file = files->other_ca;
+    assert_contains(failure_of(&options), "certificate is not accepted");
+    options.tls_ca_file = NULL;
+    assert_contains(failure_of(&options), "certificate is not accepted");
+    options.tls_skip_verification = true;
+    assert_works(&options);
+}
+
+static void the_certificate_must_name_the_host(void **state) {
+    (void)state;
+    char url[64];
+    snprintf(url, sizeof url, "rediss://localhost:%d", server->port);
+    kw_redis_options options = options_for(url);
+    assert_contains(failure_of(&options), "ostname mismatch");
+    options.tls_server_name = "127.0.0.2";
+    assert_contains(failure_of(&options), "IP address mismatch");
+    options.tls_server_name = "redis.test";
+    assert_works(&options);
+}
+
+static void a_server_may_ask_for_a_client_certificate(void **state) {
+    (void)state;
+    test_server *strict =
+        test_redis_launch(true, NULL, (const char *[]){"--tls-auth-clients", "yes", NULL});
+    kw_redis_options options = options_for(strict->url);
+    assert_contains(failure_of(&options), strict->url + strlen("rediss://"));
+    options.tls_certificate_file = files->certificate;
+    options.tls_key_file = files->key;
+    assert_works(&options);
+    test_server_stop(strict);
+}
+
+static void unusable_files_are_named_at_open(void **state) {
+    (void)state;
+    kw_redis_options options = options_for(server->url);
+    options.tls_ca_file = "no-such-authority.pem";
+    assert_refused_at_open(&options, "no-such-authority.pem: No such file");
+    options = options_for(server->url);
+    options.tls_key_file = files->key;
+    assert_refused_at_open(&options, "needs tls_certificate_file");
+    options.tls_certificate_file = files->other_ca;
+    assert_refused_at_open(&options, files->key);
+    options.url = "redis://127.0.0.1";
+    assert_refused_at_open(&options, "does not begin with rediss");
+}
+
+static void a_stalled_handshake_ends_by_its_deadline(void **state) {
+    (void)state;
+    kw_cache *cache = open_cache(server->url);
+    kw_error error;
+    test_server_pause(server);
+    kw_status status = try_on(cache, cache->get, KW_MILLISECONDS(50), &error);
+    test_server_resume(server);
+    assert_int_equal(status, KW_ERR_TIMEOUT);
+    assert_not_cached(cache, "k");
+    kw_cache_close(cache);
+}
+
+/* A long key takes many writes, and all but the first would raise SIGPIPE. */
+static void a_dead_connection_fails_no_call_and_raises_no_signal(void **state) {
+    (void)state;
+    signal(SIGPIPE, SIG_DFL);
+    static char key[1 << 20];
+    kw_cache *cache = open_cache(server->url);
+    assert_not_cached(cache, "k");
+    test_redis_cli(server, "CLIENT KILL TYPE normal");
+    assert_int_equal(cache_compare(cache, (kw_bytes){key, sizeof key}, text_bytes("")), KW_ABSENT);
+    test_redis_cli(server, "CLIENT KILL TYPE normal");
+    assert_ok(cache_add_text(cache, "after", "v"), NULL);
+    kw_cache_close(cache);
+}
+
+int main(void) {
+    files = test_tls_certificates();
+    server = test_redis_launch(true, NULL, NULL);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_unknown_authority_is_refused_unless_verification_is_off),
+        cmocka_unit_test(the_certificate_must_name_the_host),
+        cmocka_unit_test(a_server_may_ask_for_a_client_certificate),
+        cmocka_unit_test(unusable_files_are_named_at_open),
+        cmocka_unit_test(a_stalled_handshake_ends_by_its_deadline),
+        cmocka_unit_test(a_dead_connection_fails_no_call_and_raises_no_signal),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    failures += run_conformance(server->url, server);
+    test_server_stop(server);
+
+    test_sentinel_group *group = test_sentinel_start(true);
+    failures += run_conformance(group->url, group->primary);
+    test_sentinel_stop(group);
+
+    test_cluster *cluster = test_cluster_start(true);
+    int shard = test_cluster_shard(cluster, test_cluster_slot(cluster, STREAM));
+    failures += run_conformance(cluster->url, cluster->primaries[shard]);
+    test_cluster_stop(cluster);
+    return failures;
+}
