@@ -10,3 +10,9 @@ foreach(name ${programs})
   keyweir_add_test(redis_${name} SOURCES ${name}.c fixture.c LINK keyweir::redis)
 endforeach()
 target_compile_definitions(test_redis_feed PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+
+include(../support/failing_allocator.cmake)
+keyweir_add_test(redis_parsers SOURCES parsers.c LINK keyweir_redis_objects keyweir::keyweir)
+keyweir_add_test(redis_client SOURCES client.c fixture.c
+  LINK keyweir_redis_objects keyweir::keyweir failing_allocator)
+target_link_options(test_redis_client PRIVATE LINKER:--wrap=getaddrinfo)

@@ -27,10 +27,11 @@ static test_server *start_node(bool tls) {
                                               "--repl-diskless-sync-delay", "0", NULL});
 }
 
-static void assign_slots(const test_server *primary, int shard) {
-    for (int slot = SLOTS * shard / TEST_SHARDS; slot < SLOTS * (shard + 1) / TEST_SHARDS;) {
+void test_cluster_assign(const test_server *primary, int shard, int shards) {
+    const int end = SLOTS * (shard + 1) / shards;
+    for (int slot = SLOTS * shard / shards; slot < end;) {
         char list[8000]; /* Redis 6.2 has no ADDSLOTSRANGE */
-        for (int length = 0; length < 7900 && slot < SLOTS * (shard + 1) / TEST_SHARDS; slot++) {
+        for (int length = 0; length < 7900 && slot < end; slot++) {
             length += sprintf(list + length, " %d", slot);
         }
         test_redis_cli(primary, "CLUSTER ADDSLOTS%s", list);
@@ -70,7 +71,7 @@ test_cluster *test_cluster_start(bool tls) {
     for (int shard = 0; shard < TEST_SHARDS; shard++) {
         cluster->primaries[shard] = start_node(tls);
         cluster->replicas[shard] = start_node(tls);
-        assign_slots(cluster->primaries[shard], shard);
+        test_cluster_assign(cluster->primaries[shard], shard, TEST_SHARDS);
     }
     introduce_all(cluster);
     for (int shard = 0; shard < TEST_SHARDS; shard++) {

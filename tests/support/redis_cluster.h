@@ -18,6 +18,9 @@ typedef struct test_cluster {
 test_cluster *test_cluster_start(bool tls);
 void test_cluster_stop(test_cluster *cluster);
 
+/* For a cluster of another shape: gives a new node its even share of the slots. */
+void test_cluster_assign(const test_server *primary, int shard, int shards);
+
 int test_cluster_slot(const test_cluster *cluster, const char *key);
 int test_cluster_shard(const test_cluster *cluster, int slot);
 
