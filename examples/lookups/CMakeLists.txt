@@ -1,0 +1,15 @@
+keyweir_add_example(gate-only SOURCES gate-only.c catalog.c LINK keyweir::keyweir)
+
+if(NOT TARGET keyweir::memory)
+  message(STATUS "keyweir: leaving out wrap-lookup and event-loop, which need the memory adapter")
+  return()
+endif()
+keyweir_add_example(wrap-lookup SOURCES wrap-lookup.c LINK keyweir::memory)
+
+pkg_check_modules(KEYWEIR_LIBEVENT QUIET IMPORTED_TARGET libevent_core libevent_pthreads)
+if(KEYWEIR_LIBEVENT_FOUND)
+  keyweir_add_example(event-loop SOURCES event-loop.c catalog.c
+    LINK keyweir::memory PkgConfig::KEYWEIR_LIBEVENT Threads::Threads)
+else()
+  message(STATUS "keyweir: leaving out event-loop, which needs libevent")
+endif()
