@@ -23,6 +23,7 @@ DEMO_PACKAGES=(
     libpq-dev
     libmicrohttpd-dev
     libjansson-dev
+    libunistring-dev
     libevent-dev
     sqlite3
     curl

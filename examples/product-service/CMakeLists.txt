@@ -1,0 +1,41 @@
+pkg_check_modules(KEYWEIR_HTTP QUIET IMPORTED_TARGET libmicrohttpd>=0.9.74 jansson)
+find_path(KEYWEIR_UNISTRING_INCLUDE_DIR unistr.h)
+find_library(KEYWEIR_UNISTRING_LIBRARY unistring)
+if(NOT (KEYWEIR_HTTP_FOUND AND KEYWEIR_UNISTRING_INCLUDE_DIR AND KEYWEIR_UNISTRING_LIBRARY))
+  message(STATUS
+    "keyweir: leaving out product-service, which needs libmicrohttpd, jansson and libunistring")
+  return()
+endif()
+
+# The live page, as the bytes of an array's initialiser.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
+file(READ page.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1,\n" page "${page}")
+file(CONFIGURE OUTPUT page.inc CONTENT "${page}")
+
+keyweir_add_example(product-service
+  SOURCES main.c flags.c service.c store.c http.c router.c reply.c products.c admin.c
+  LINK keyweir::memory PkgConfig::KEYWEIR_HTTP ${KEYWEIR_UNISTRING_LIBRARY} Threads::Threads)
+target_include_directories(product-service PRIVATE
+  ${CMAKE_CURRENT_BINARY_DIR} ${KEYWEIR_UNISTRING_INCLUDE_DIR})
+
+# Without an adapter it still builds, and says what it lacks when a flag asks for it.
+foreach(adapter redis memcached sqlite postgres)
+  if(TARGET keyweir::${adapter})
+    string(TOUPPER WITH_${adapter} macro)
+    target_compile_definitions(product-service PRIVATE ${macro})
+    target_link_libraries(product-service PRIVATE keyweir::${adapter})
+  endif()
+endforeach()
+
+# The adapters only read. The service writes through the database's own client library.
+if(TARGET keyweir::sqlite)
+  pkg_check_modules(KEYWEIR_SERVICE_SQLITE REQUIRED QUIET IMPORTED_TARGET sqlite3)
+  target_sources(product-service PRIVATE database_sqlite.c)
+  target_link_libraries(product-service PRIVATE PkgConfig::KEYWEIR_SERVICE_SQLITE)
+endif()
+if(TARGET keyweir::postgres)
+  pkg_check_modules(KEYWEIR_SERVICE_LIBPQ REQUIRED QUIET IMPORTED_TARGET libpq)
+  target_sources(product-service PRIVATE database_postgres.c)
+  target_link_libraries(product-service PRIVATE PkgConfig::KEYWEIR_SERVICE_LIBPQ)
+endif()

@@ -1,0 +1,166 @@
+#include "database.h"
+
+#include <keyweir/postgres.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <string.h>
+
+#define PRODUCT_JSON "(SELECT row_to_json(p) FROM (SELECT id, name, price_cents) AS p)::text"
+
+static kw_status failure(const PGconn *server, const PGresult *result, kw_error *error) {
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    if (!state || !message) {
+        return kw_fail(error, KW_ERR_IO, "PostgreSQL: %s", PQerrorMessage(server));
+    }
+    kw_status status = KW_ERR_IO;
+    if (strcmp(state, "23505") == 0) { /* unique_violation */
+        status = KW_CONFLICT;
+    } else if (strncmp(state, "22", 2) == 0 || strncmp(state, "23", 2) == 0) {
+        status = KW_ERR_INVALID;              /* data exceptions and other constraints */
+    } else if (strcmp(state, "55P03") == 0) { /* lock_not_available */
+        status = KW_BUSY;
+    }
+    return kw_fail(error, status, "PostgreSQL: %s", message);
+}
+
+/* PQexecParams would wait for ever on a server that hangs. */
+static kw_status await_result(PGconn *server, kw_instant deadline, kw_error *error) {
+    for (int unsent; (unsent = PQflush(server)) != 0 || PQisBusy(server);) {
+        if (kw_now() >= deadline) {
+            return kw_fail(error, KW_ERR_TIMEOUT, "PostgreSQL did not answer in time");
+        }
+        struct pollfd socket = {PQsocket(server), .events = unsent ? POLLIN | POLLOUT : POLLIN};
+        poll(&socket, 1, 100);
+        if (unsent < 0 || !PQconsumeInput(server)) {
+            return failure(server, NULL, error);
+        }
+    }
+    return KW_OK;
+}
+
+static kw_status read_result(PGconn *server, PGresult *result, outcome *out, kw_error *error) {
+    if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK) {
+        return failure(server, result, error);
+    }
+    out->any_row = PQcmdTuples(result)[0] > '0';
+    kw_status status = KW_OK;
+    for (int i = 0; PQntuples(result) > 0 && i < PQnfields(result) && status == KW_OK; i++) {
+        status = outcome_keep(out, i, PQgetvalue(result, 0, i), (size_t)PQgetlength(result, 0, i),
+                              error);
+    }
+    return status;
+}
+
+static kw_status run(void *connection, const statement *query, outcome *out, kw_error *error) {
+    PGconn *server = connection;
+    const char *values[3];
+    int count = 0;
+    for (; count < 3 && query->parameters[count].data; count++) {
+        values[count] = query->parameters[count].data;
+        if (strlen(values[count]) != query->parameters[count].length) {
+            /* libpq would cut the text there, and so name another row. */
+            return kw_fail(error, KW_ERR_INVALID, "PostgreSQL cannot store a NUL character");
+        }
+    }
+    if (!PQsendQueryParams(server, query->sql, count, NULL, values, NULL, NULL, 0)) {
+        return failure(server, NULL, error);
+    }
+    kw_status status = KW_OK;
+    for (;;) {
+        kw_status waited = await_result(server, query->deadline, error);
+        PGresult *result = waited == KW_OK ? PQgetResult(server) : NULL;
+        if (!result) {
+            return waited == KW_OK ? status : waited;
+        }
+        status = status == KW_OK ? read_result(server, result, out, error) : status;
+        PQclear(result);
+    }
+}
+
+/* libpq's messages quote a URL that it cannot parse. They also quote the host, port and database,
+ * where part of a password ends up if it holds an unescaped @ or /. */
+static bool is_well_formed(const char *url) {
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    bool well_formed = options != NULL;
+    for (const PQconninfoOption *option = options; option && option->keyword; option++) {
+        if (option->val && strstr("host port dbname", option->keyword) &&
+            strchr(option->val, '@')) {
+            well_formed = false;
+        }
+    }
+    PQconninfoFree(options);
+    return well_formed;
+}
+
+static void ignore_notice(void *context, const char *message) {
+    (void)context, (void)message;
+}
+
+static void disconnect(void *connection) {
+    PQfinish(connection);
+}
+
+static kw_status connect_to(void **connection, const char *url, kw_error *error) {
+    if (!is_well_formed(url)) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "not a valid PostgreSQL URL; percent-encode any @, / or %% in a password");
+    }
+    /* The URL overrides what stands before it. */
+    const char *const names[] = {"connect_timeout", "fallback_application_name", "dbname",
+                                 "client_encoding", NULL};
+    const char *const values[] = {"5", "product-service", url, "UTF8", NULL};
+    PGconn *server = PQconnectdbParams(names, values, true);
+    if (PQstatus(server) != CONNECTION_OK || PQsetnonblocking(server, true) != 0) {
+        kw_status status = failure(server, NULL, error);
+        disconnect(server);
+        return status;
+    }
+    PQsetNoticeProcessor(server, ignore_notice, NULL);
+    *connection = server;
+    return KW_OK;
+}
+
+static kw_postgres_options options_for(const char *url) {
+    kw_postgres_options options = KW_POSTGRES_OPTIONS_INIT;
+    options.url = url;
+    options.table = "products";
+    options.key_column = "id";
+    options.value_expression = PRODUCT_JSON;
+    options.keep_installed = true;
+    return options;
+}
+
+static kw_status open_source(kw_source **source, const char *url, uint32_t connections,
+                             kw_error *error) {
+    kw_postgres_options options = options_for(url);
+    options.max_connections = connections;
+    return kw_postgres_source_open(source, &options, error);
+}
+
+static kw_status open_feed(kw_feed **feed, const char *url, kw_error *error) {
+    kw_postgres_options options = options_for(url);
+    return kw_postgres_feed_open(feed, &options, error);
+}
+
+const database postgres_database = {
+    .connect = connect_to,
+    .disconnect = disconnect,
+    .run = run,
+    .open_source = open_source,
+    .open_feed = open_feed,
+    .writers = 4,
+    .begin = "BEGIN ISOLATION LEVEL READ COMMITTED",
+    .lock_setup = "SELECT pg_advisory_xact_lock(hashtext('product-service setup'))",
+    .limit_waits = "SET LOCAL lock_timeout = '4s'",
+    .find_table = "SELECT 1 FROM pg_class WHERE relname = 'products' AND pg_table_is_visible(oid)",
+    .create_table = "CREATE TABLE IF NOT EXISTS products(id bigint PRIMARY KEY, "
+                    "name text NOT NULL, price_cents bigint NOT NULL)",
+    .seed = "INSERT INTO products(id, name, price_cents) "
+            "SELECT n, 'Product ' || n, 100 + n * 37 % 9900 FROM generate_series(1, $1::bigint) n",
+    .insert = "INSERT INTO products(id, name, price_cents) OVERRIDING SYSTEM VALUE "
+              "VALUES ($1, $2, $3)",
+    .select = "SELECT id::text, " PRODUCT_JSON " FROM products WHERE id = $1",
+    .update = "UPDATE products SET name = $2, price_cents = $3 WHERE id = $1",
+    .remove = "DELETE FROM products WHERE id = $1",
+};

@@ -1,0 +1,254 @@
+#include "flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+const char *const feed_names[] = {
+    [FEED_DATABASE] = "database", [FEED_REDIS] = "redis", [FEED_NONE] = "none"};
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static int index_of(const char *name, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(name, names[i]) == 0) {
+            return (int)i;
+        }
+    }
+    return -1;
+}
+
+static bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return isdigit((unsigned char)text[0]) && !*end && !errno && *value >= least && *value <= most;
+}
+
+static bool parse_duration(const char *text, kw_duration least, kw_duration *duration) {
+    static const char *const units[] = {"ms", "s", "m", "h", "d"};
+    static const double nanoseconds[] = {1e6, 1e9, 60e9, 3600e9, 86400e9};
+    const double year = 365 * 86400e9;
+    char *end;
+    double count = strtod(text, &end);
+    int unit = index_of(end, units, COUNT(units));
+    if (!isdigit((unsigned char)text[0]) || unit < 0 || count * nanoseconds[unit] > year) {
+        return false;
+    }
+    *duration = (kw_duration)(count * nanoseconds[unit]);
+    return *duration >= least;
+}
+
+bool mode_from_name(const char *name, kw_mode *mode) {
+    static const char *const names[] = {
+        [KW_MODE_ENFORCE] = "enforce", [KW_MODE_SHADOW] = "shadow", [KW_MODE_OFF] = "off"};
+    int index = index_of(name, names, COUNT(names));
+    *mode = (kw_mode)index;
+    return index >= 0;
+}
+
+static bool set_listen(flags *out, const char *value) {
+    const char *colon = strrchr(value, ':');
+    int64_t port;
+    if (!colon || !parse_integer(colon + 1, 0, UINT16_MAX, &port)) {
+        return false;
+    }
+    int bracket = value[0] == '[' && colon[-1] == ']';
+    int length = (int)(colon - value) - 2 * bracket;
+    snprintf(out->host, sizeof out->host, "%.*s", length, value + bracket);
+    out->port = (uint16_t)port;
+    return length > 0 && (size_t)length < sizeof out->host;
+}
+
+static bool set_db(flags *out, const char *value) {
+    out->db = value;
+    out->db_is_postgres = starts_with(value, "postgresql://") || starts_with(value, "postgres://");
+    bool is_path = value[0] && strcmp(value, ":memory:") != 0 && !starts_with(value, "file:") &&
+                   !strstr(value, "://") && !strstr(value, "password=");
+    return out->db_is_postgres || is_path;
+}
+
+static bool set_seed(flags *out, const char *value) {
+    return parse_integer(value, 0, 1000000000, &out->seed);
+}
+
+static bool set_cache(flags *out, const char *value) {
+    out->cache_url = value;
+    if (strcmp(value, "memory") == 0) {
+        out->cache = CACHE_MEMORY;
+        return true;
+    }
+    /* The adapter checks the rest. */
+    out->cache = starts_with(value, "memcached://") ? CACHE_MEMCACHED : CACHE_REDIS;
+    return out->cache == CACHE_MEMCACHED || (starts_with(value, "redis") && strstr(value, "://"));
+}
+
+static bool set_feed(flags *out, const char *value) {
+    int index = index_of(value, feed_names, COUNT(feed_names));
+    out->feed = (feed_kind)index;
+    return index >= 0;
+}
+
+static bool set_max_lag(flags *out, const char *value) {
+    return parse_duration(value, KW_MILLISECONDS(4), &out->guard.max_lag);
+}
+
+static bool set_rebuild_every(flags *out, const char *value) {
+    return parse_duration(value, KW_MILLISECONDS(1), &out->guard.rebuild_every);
+}
+
+static bool set_null_marker_ttl(flags *out, const char *value) {
+    return parse_duration(value, KW_MILLISECONDS(1), &out->guard.null_marker_ttl);
+}
+
+static bool set_value_ttl(flags *out, const char *value) {
+    return parse_duration(value, KW_MILLISECONDS(1), &out->guard.value_ttl);
+}
+
+static bool set_stale_ttl(flags *out, const char *value) {
+    return parse_duration(value, KW_MILLISECONDS(1), &out->guard.stale_ttl);
+}
+
+static bool set_error_rate(flags *out, const char *value) {
+    char *end;
+    out->guard.error_rate = strtod(value, &end);
+    return !*end && out->guard.error_rate >= 1e-9 && out->guard.error_rate < 1;
+}
+
+static bool set_max_loads(flags *out, const char *value) {
+    int64_t count;
+    bool valid = parse_integer(value, 1, 1000, &count);
+    out->guard.max_loads = (uint32_t)count;
+    return valid;
+}
+
+static bool set_fresh(flags *out, const char *value) {
+    (void)value;
+    return out->fresh = true;
+}
+
+static bool set_settle(flags *out, const char *value) {
+    (void)value;
+    return out->settle = true;
+}
+
+static bool set_mode(flags *out, const char *value) {
+    return mode_from_name(value, &out->guard.mode);
+}
+
+static bool set_snapshot(flags *out, const char *value) {
+    out->guard.snapshot_path = value;
+    return value[0];
+}
+
+typedef struct flag {
+    const char *name;
+    const char *placeholder; /* NULL if it takes no value */
+    bool (*set)(flags *out, const char *value);
+    const char *help;
+    const char *expected;
+} flag;
+
+#define DURATION(least) "a duration such as 250ms, 30s or 5m, from " least " to 365d"
+
+static const flag known[] = {
+    {"--listen", "HOST:PORT", set_listen, "address; port 0 picks a free one (127.0.0.1:8080)",
+     "HOST:PORT"},
+    {"--db", "PATH|URL", set_db, "a SQLite file, or postgresql://... (products.db)",
+     "the path of a SQLite file, or a postgresql:// URL"},
+    {"--seed", "N", set_seed, "fill an empty table with products 1 to N (0)",
+     "a whole number up to 1000000000"},
+    {"--cache", "URL", set_cache, "where values are cached (memory)",
+     "memory, or a redis://, rediss://, redis+cluster://, redis+sentinel:// or memcached:// URL"},
+    {"--feed", "KIND", set_feed, "how others' writes are heard: database, redis, none (database)",
+     "database, redis or none"},
+    {"--max-lag", "D", set_max_lag, "others' writes show within this (1s)", DURATION("4ms")},
+    {"--rebuild-every", "D", set_rebuild_every, "the filter's schedule (1h)", DURATION("1ms")},
+    {"--error-rate", "P", set_error_rate, "the filter's false-positive target (0.001)",
+     "a number from 1e-9 to below 1"},
+    {"--max-loads", "N", set_max_loads, "database loads at once (8)",
+     "a whole number from 1 to 1000"},
+    {"--fresh", NULL, set_fresh, "every lookup first waits for the feed to catch up", NULL},
+    {"--settle", NULL, set_settle, "every write waits until all instances must show it", NULL},
+    {"--mode", "MODE", set_mode, "what the filter does: enforce, shadow, off (enforce)",
+     "enforce, shadow or off"},
+    {"--snapshot", "FILE", set_snapshot, "start from, and keep, a saved filter", "a path"},
+    {"--value-ttl", "D", set_value_ttl, "how long a product stays cached (5m)", DURATION("1ms")},
+    {"--stale-ttl", "D", set_stale_ttl, "if loads fail, serve values so long past expiry (off)",
+     DURATION("1ms")},
+    {"--null-marker-ttl", "D", set_null_marker_ttl,
+     "also keep \"no such product\" in the cache (off)", DURATION("1ms")},
+};
+
+static _Noreturn void show_help(void) {
+    puts(
+        "Usage: product-service [FLAGS]\n"
+        "Serves a table of products over HTTP from behind a keyweir guard. Open / in a browser.\n");
+    for (size_t i = 0; i < COUNT(known); i++) {
+        printf("  %s %-*s %s\n", known[i].name, 19 - (int)strlen(known[i].name),
+               known[i].placeholder ? known[i].placeholder : "", known[i].help);
+    }
+    puts("\nDurations (D) read like 250ms, 30s, 5m or 2h. Cache URLs:\n"
+         "  memory                               memcached://HOST:PORT,HOST:PORT\n"
+         "  redis://[USER:PASSWORD@]HOST:PORT    redis+cluster://HOST:PORT,HOST:PORT\n"
+         "  rediss://HOST:PORT                   redis+sentinel://HOST:PORT,HOST:PORT/NAME");
+    exit(EXIT_SUCCESS);
+}
+
+/* Quotes the argument, but stops short of anywhere that a password could be. */
+static _Noreturn void refuse(const char *subject, const char *argument, const char *complaint,
+                             const char *expected) {
+    size_t shown =
+        strcspn(argument, strpbrk(argument, "@=") || strstr(argument, "://") ? ":=@" : "");
+    fprintf(stderr, "product-service: %s \"%.*s%s\" %s%s. Try --help.\n", subject, (int)shown,
+            argument, argument[shown] ? "..." : "", complaint, expected);
+    exit(EXIT_USAGE);
+}
+
+static const flag *find_flag(const char *argument) {
+    size_t length = strcspn(argument, "=");
+    for (size_t i = 0; i < COUNT(known); i++) {
+        if (strlen(known[i].name) == length && starts_with(argument, known[i].name)) {
+            return &known[i];
+        }
+    }
+    if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+        show_help();
+    }
+    refuse("the flag", argument, "is unknown", "");
+}
+
+flags flags_parse(int argc, char **argv) {
+    flags out = {.host = "127.0.0.1",
+                 .port = 8080,
+                 .db = "products.db",
+                 .cache_url = "memory",
+                 .guard = KW_GUARD_OPTIONS_INIT};
+    for (int i = 1; i < argc; i++) {
+        const flag *given = find_flag(argv[i]);
+        const char *equals = strchr(argv[i], '=');
+        const char *value = equals ? equals + 1 : NULL;
+        if (!given->placeholder && value) {
+            refuse("the flag", given->name, "takes no value", "");
+        }
+        if (given->placeholder && !value) {
+            value = argv[++i];
+            if (!value || starts_with(value, "--")) {
+                refuse("the flag", given->name, "needs ", given->expected);
+            }
+        }
+        if (!given->set(&out, value) && value) {
+            refuse(given->name, value, "is not ", given->expected);
+        }
+    }
+    if (out.feed == FEED_REDIS && out.cache != CACHE_REDIS) {
+        refuse("--feed", "redis", "needs ", "a Redis URL in --cache");
+    }
+    return out;
+}

@@ -1,0 +1,28 @@
+/* The guard and its parts, put together as the flags say. */
+#ifndef SERVICE_SERVICE_H
+#define SERVICE_SERVICE_H
+
+#include "flags.h"
+#include "store.h"
+
+#include <keyweir/topk.h>
+
+typedef struct service {
+    const flags *flags;
+    kw_cache *cache;
+    store *store;
+    kw_source *source;
+    kw_feed *feed;
+    kw_topk *rejected_keys;
+    kw_guard *guard;
+} service;
+
+/* Returns before the first filter is built. KW_ERR_INVALID says that a flag's value is wrong.
+ * Call service_close whether or not it succeeds. */
+kw_status service_open(service *self, const flags *given, kw_error *error);
+void service_close(service *self);
+
+/* Writes one line to standard error. */
+void service_log(const char *message);
+
+#endif

@@ -1,0 +1,36 @@
+/* Writes to the products table. It knows nothing of the guard. */
+#ifndef SERVICE_STORE_H
+#define SERVICE_STORE_H
+
+#include "database.h"
+
+typedef struct store store;
+
+/* What opening did to the table. */
+typedef struct table_setup {
+    bool created;
+    bool seeded;
+} table_setup;
+
+/* Creates the table if it is missing, and gives an empty one products 1 to `seed`. Instances that
+ * start together take turns. KW_ERR_INVALID says that `location` is malformed. */
+kw_status store_open(store **products, const database *db, const char *location, int64_t seed,
+                     table_setup *setup, kw_error *error);
+void store_close(store *products);
+
+/* One write. Each text is followed by a NUL. */
+typedef struct product_write {
+    kw_bytes id;
+    kw_bytes name; /* with NULL data, the product is deleted */
+    int64_t price_cents;
+
+    bool created;     /* out */
+    bool commit_sent; /* out: if so, even a write that failed may hold */
+    outcome row;      /* out: the id as stored, and the product as JSON; release it */
+} product_write;
+
+/* Thread-safe, and gives up after about 5 s. KW_ABSENT says that there was nothing to delete; the
+ * other statuses are those of database.run. */
+kw_status store_write(store *products, product_write *write, kw_error *error);
+
+#endif
