@@ -133,7 +133,8 @@ kw_status kw_sqlite_connect(kw_sqlite_connection *connection, kw_error *error) {
     if (status != KW_OK) {
         return status;
     }
-    /* Even a reader needs write access, where it can have it, to recover from a writer's crash. */
+    /* Even a reader needs write access, where it can have it, to recover from a writer's crash.
+     * With no mutex, a column's sqlite3_value may be read like any other. */
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE;
     int code = sqlite3_open_v2(connection->table->path, &connection->db, flags, NULL);
     if (code != SQLITE_OK) {

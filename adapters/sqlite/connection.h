@@ -12,6 +12,7 @@
 /* How long the calls that take no deadline wait for a lock. */
 #define KW_SQLITE_PATIENCE KW_SECONDS(10)
 
+/* More than any owner of a connection has: an empty slot ends the list. */
 enum { KW_SQLITE_MAX_STATEMENTS = 16 };
 
 /* To begin with, set `table` and zero the rest. */

@@ -14,10 +14,11 @@ static const char definition_sql[] = "SELECT sql FROM sqlite_schema"
 /* SQLite fires the newest trigger first. One that ends in RAISE(IGNORE) or RAISE(FAIL) keeps the
  * write and skips the older triggers. */
 static const char rival_sql[] =
-    "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE"
-    " AND name NOT GLOB 'keyweir:*'"
-    " AND (sql LIKE '%AFTER%RAISE%(%IGNORE%' OR sql LIKE '%AFTER%RAISE%(%FAIL%')"
-    " AND rowid > (SELECT rowid FROM sqlite_schema WHERE name = 'keyweir:' || ?1 || ':' || ?2)";
+    "SELECT name FROM (SELECT rowid AS place, name,"
+    "  replace(replace(replace(replace(sql, ' ', ''), char(9), ''), char(10), ''), char(13), '')"
+    "  AS text FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE)"
+    " WHERE (text LIKE '%AFTER%RAISE(IGNORE%' OR text LIKE '%AFTER%RAISE(FAIL%') AND place >"
+    "  (SELECT rowid FROM sqlite_schema WHERE name = 'keyweir:' || ?1 || ':' || ?2 || ':insert')";
 
 /* Every change of the schema raises its version. A CREATE also adds one object, so the difference
  * of the two stays; a DROP, ALTER, VACUUM or restore through the backup API moves it. Creating a

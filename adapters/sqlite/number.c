@@ -1,7 +1,5 @@
 #include "number.h"
 
-#include "table.h"
-
 #include <stdio.h>
 
 enum { MAX_DIGITS = 19, MAX_EXPONENT = 10000 };
@@ -18,11 +16,15 @@ static bool take(reader *text, char letter) {
 }
 
 static bool at_digit(const reader *text) {
-    return text->next < text->end && *text->next >= '0' && *text->next <= '9';
+    return text->next < text->end && kw_sqlite_is_digit(*text->next);
+}
+
+static bool is_space(char letter) {
+    return letter == ' ' || (letter >= '\t' && letter <= '\r');
 }
 
 static void skip_spaces(reader *text) {
-    while (text->next < text->end && kw_sqlite_is_space(*text->next)) {
+    while (text->next < text->end && is_space(*text->next)) {
         text->next++;
     }
 }

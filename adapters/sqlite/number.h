@@ -16,6 +16,10 @@ typedef struct kw_sqlite_number {
     int64_t exponent;
 } kw_sqlite_number;
 
+static inline bool kw_sqlite_is_digit(char letter) {
+    return letter >= '0' && letter <= '9';
+}
+
 /* False if SQLite would leave the text as it is. */
 bool kw_sqlite_number_parse(kw_sqlite_number *number, kw_bytes text);
 

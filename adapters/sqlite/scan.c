@@ -4,7 +4,10 @@
  *
  * The function puts keys into the page until it is full. The one result is the least key that did
  * not fit, so every lesser key is in the page, in whatever order SQLite visited the rows. That key
- * is added too, and the next page begins after it. The lock is gone before a page is delivered. */
+ * is added too, and the next page begins after it. The lock is gone before a page is delivered.
+ *
+ * Hopping over a page's rows, unread, is several times quicker still. That is enough for a count,
+ * and for rowids with no holes: if the hop lands as far on as it is long, every number is a key. */
 #include "scan.h"
 
 #include "connection.h"
@@ -24,6 +27,8 @@ typedef struct pager {
     kw_sqlite_speller *speller;
     char *first_sql;
     char *next_sql;
+    char *hop_sql;           /* NULL if the condition must be applied to each row */
+    bool had_no_holes;       /* the previous page: then a hop is worth trying */
     sqlite3_value *last_key; /* of the previous page; NULL before the first and after the last */
     bool counting;
     uint64_t count;
@@ -157,6 +162,12 @@ static char *page_sql(const kw_sqlite_connection *connection, const char *bound,
     return sqlite3_str_finish(sql);
 }
 
+static char *hop_sql(const kw_sqlite_table *table) {
+    return sqlite3_mprintf(
+        "SELECT \"%w\" FROM \"%w\" WHERE \"%w\" > ?1 ORDER BY 1 LIMIT 1 OFFSET %d", table->key,
+        table->name, table->key, PAGE_ROWS);
+}
+
 static kw_status adopt_connection(pager *page, kw_error *error) {
     kw_sqlite_connection *connection = &page->connection;
     bool conditional = false;
@@ -168,38 +179,82 @@ static kw_status adopt_connection(pager *page, kw_error *error) {
     }
     sqlite3_free(page->first_sql);
     sqlite3_free(page->next_sql);
+    sqlite3_free(page->hop_sql);
     page->first_sql = page_sql(connection, "NOTNULL", conditional);
     page->next_sql = page_sql(connection, "> ?1", conditional);
+    page->hop_sql = conditional ? NULL : hop_sql(connection->table);
     connection->adopted = page->first_sql != NULL && page->next_sql != NULL &&
+                          (conditional || page->hop_sql != NULL) &&
                           sqlite3_create_function(connection->db, "keyweir_overflows", -1,
                                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, page, overflows,
                                                   NULL, NULL) == SQLITE_OK;
     return connection->adopted ? KW_OK : kw_sqlite_out_of_memory(error);
 }
 
-/* KW_ABSENT if it is the last. */
-static kw_status fill_page(pager *page, kw_error *error) {
-    kw_sqlite_connection *connection = &page->connection;
-    const char *sql = page->last_key != NULL ? page->next_sql : page->first_sql;
+/* Runs one of the three statements, each of which gives the key that ends a page, or no row. */
+static kw_status find_end(pager *page, const char *sql, sqlite3_value **end, kw_error *error) {
     sqlite3_stmt *statement;
-    kw_status status = kw_sqlite_prepare(connection, sql, &statement, error);
+    kw_status status = kw_sqlite_prepare(&page->connection, sql, &statement, error);
     if (status != KW_OK) {
         return status;
     }
     if (page->last_key != NULL && sqlite3_bind_value(statement, 1, page->last_key) != SQLITE_OK) {
         return kw_sqlite_out_of_memory(error);
     }
-    sqlite3_value_free(page->last_key);
-    page->last_key = NULL;
-    page->rows = page->used = 0;
-    status = kw_sqlite_step(connection, statement, error);
+    status = kw_sqlite_step(&page->connection, statement, error);
+    *end = status == KW_OK ? sqlite3_column_value(statement, 0) : NULL;
+    return status;
+}
+
+static bool has_no_holes(const pager *page, sqlite3_value *end) {
+    return page->connection.column.equality.numbers == KW_SQLITE_ROWIDS && page->last_key != NULL &&
+           (uint64_t)sqlite3_value_int64(end) - (uint64_t)sqlite3_value_int64(page->last_key) ==
+               PAGE_ROWS + 1;
+}
+
+/* KW_ABSENT if the page must be read after all. */
+static kw_status hop(pager *page, sqlite3_value **end, kw_error *error) {
+    if (page->hop_sql == NULL || page->last_key == NULL ||
+        !(page->counting || page->had_no_holes)) {
+        return KW_ABSENT;
+    }
+    kw_status status = find_end(page, page->hop_sql, end, error);
     if (status != KW_OK) {
         return status;
     }
+    if (page->counting) {
+        page->count += PAGE_ROWS;
+        return KW_OK;
+    }
+    if (!has_no_holes(page, *end)) {
+        return KW_ABSENT;
+    }
+    if (!make_room(page, PAGE_ROWS)) {
+        return kw_sqlite_out_of_memory(error);
+    }
+    for (int64_t key = sqlite3_value_int64(page->last_key); page->used < PAGE_ROWS;) {
+        page->words[page->used++] = ++key;
+    }
+    return KW_OK;
+}
+
+/* KW_ABSENT if it is the last. */
+static kw_status fill_page(pager *page, kw_error *error) {
+    page->rows = page->used = 0;
+    sqlite3_value *end = NULL;
+    kw_status status = hop(page, &end, error);
+    if (status == KW_ABSENT) {
+        const char *sql = page->last_key != NULL ? page->next_sql : page->first_sql;
+        status = find_end(page, sql, &end, error);
+    }
+    page->had_no_holes = status == KW_OK && has_no_holes(page, end);
+    sqlite3_value_free(page->last_key);
     /* Copied first, since `keep` may change its encoding. */
-    sqlite3_value *key = sqlite3_column_value(statement, 0);
-    page->last_key = sqlite3_value_dup(key);
-    return page->last_key != NULL && keep(page, key) ? KW_OK : kw_sqlite_out_of_memory(error);
+    page->last_key = status == KW_OK ? sqlite3_value_dup(end) : NULL;
+    if (status == KW_OK && (page->last_key == NULL || !keep(page, end))) {
+        return kw_sqlite_out_of_memory(error);
+    }
+    return status;
 }
 
 static kw_status read_page(pager *page, kw_error *error) {
@@ -251,6 +306,7 @@ kw_status kw_sqlite_scan(const kw_sqlite_table *table, kw_sqlite_speller *spelle
     sqlite3_value_free(page.last_key);
     sqlite3_free(page.first_sql);
     sqlite3_free(page.next_sql);
+    sqlite3_free(page.hop_sql);
     free(page.words);
     return status;
 }

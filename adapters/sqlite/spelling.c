@@ -10,6 +10,8 @@
 /* Decimals of up to DBL_DIG digits are several doubles apart, so however SQLite rounds, no two of
  * them meet, and no fraction among them becomes an integer. These bound where that is relied on. */
 enum { SAFE_MAGNITUDE = 250, SAFE_LENGTH = 1000, INT64_DIGITS = 19 };
+/* How far from a real its spelling may lie, in eighths of its last place. */
+enum { MAX_STEPS = 24 };
 
 _Static_assert(KW_SQLITE_NUMBER_SIZE <= KW_SPELL_SLACK, "a number must fit any key's scratch");
 
@@ -77,15 +79,16 @@ static kw_status spell_real(kw_sqlite_speller *speller, double real, char *room,
         return KW_OK;
     }
     long double step = (long double)(real - nextafter(real, 0)) / 8;
-    for (int attempt = 0; attempt < 48 * 4; attempt++) {
-        int distance = attempt / 4;
-        long double near = (long double)real + step * (distance % 2 ? -distance - 1 : distance) / 2;
-        kw_sqlite_number number = kw_sqlite_number_round(near, DBL_DIG + attempt % 4);
-        *text = kw_sqlite_write_real(&number, room);
-        double read;
-        kw_status status = read_real(speller, *text, &read);
-        if (status != KW_OK || read == real) {
-            return status;
+    for (int steps = 0; steps <= MAX_STEPS; steps = steps > 0 ? -steps : 1 - steps) {
+        for (int digits = DBL_DIG; digits < INT64_DIGITS; digits++) {
+            kw_sqlite_number near =
+                kw_sqlite_number_round((long double)real + steps * step, digits);
+            *text = kw_sqlite_write_real(&near, room);
+            double read;
+            kw_status status = read_real(speller, *text, &read);
+            if (status != KW_OK || read == real) {
+                return status;
+            }
         }
     }
     return KW_ABSENT;
@@ -212,7 +215,9 @@ static kw_status spell_text(kw_sqlite_speller *speller, kw_bytes key, char *scra
 __attribute__((noinline)) static kw_status spell_any(kw_sqlite_speller *speller, kw_bytes key,
                                                      char *scratch, kw_bytes *canonical) {
     kw_sqlite_number number;
-    if (speller->equality.numbers != KW_SQLITE_NO_NUMBERS && kw_sqlite_number_parse(&number, key)) {
+    bool may_be_number = speller->equality.numbers != KW_SQLITE_NO_NUMBERS && key.length > 0 &&
+                         *(const unsigned char *)key.data <= '9';
+    if (may_be_number && kw_sqlite_number_parse(&number, key)) {
         return spell_number(speller, &number, key, scratch, canonical);
     }
     return holds_only_integers(speller) ? KW_ABSENT : spell_text(speller, key, scratch, canonical);
@@ -225,20 +230,28 @@ static bool are_four_digits(const char *text) {
     return ((word | (word + 0x06060606)) & 0xf0f0f0f0) == 0;
 }
 
-/* Up to 18 digits, the first of them not zero. */
-static bool is_canonical_integer(kw_bytes key) {
-    const char *text = key.data;
-    if (key.length == 0 || key.length >= INT64_DIGITS || text[0] == '0') {
-        return false;
+static bool are_digits(const char *text, size_t length) {
+    if (length < 4) {
+        return kw_sqlite_is_digit(text[0]) && kw_sqlite_is_digit(text[length / 2]) &&
+               kw_sqlite_is_digit(text[length - 1]);
     }
-    if (key.length < 4) {
-        return are_four_digits((char[]){text[0], text[key.length / 2], text[key.length - 1], '0'});
-    }
-    bool digits = are_four_digits(text + key.length - 4);
-    for (size_t i = 0; digits && i + 4 < key.length; i += 4) {
+    bool digits = are_four_digits(text + length - 4);
+    for (size_t i = 0; digits && i + 4 < length; i += 4) {
         digits = are_four_digits(text + i);
     }
     return digits;
+}
+
+/* True for nearly all integers that have no plus and no leading zero. */
+static bool is_canonical_integer(kw_bytes key) {
+    const char *text = key.data;
+    size_t length = key.length;
+    if (length > 0 && text[0] == '-') {
+        text++;
+        length--;
+    }
+    bool fits = length < INT64_DIGITS || (length == INT64_DIGITS && text[0] < '9');
+    return length > 0 && fits && text[0] != '0' && are_digits(text, length);
 }
 
 kw_status kw_sqlite_spell(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {

@@ -28,8 +28,4 @@ static inline char kw_sqlite_lower(char letter) {
     return (char)(letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter);
 }
 
-static inline bool kw_sqlite_is_space(char letter) {
-    return letter == ' ' || (letter >= '\t' && letter <= '\r');
-}
-
 #endif

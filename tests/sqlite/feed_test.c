@@ -173,11 +173,14 @@ static void a_trigger_that_was_tampered_with_is_broken(void **state) {
 static void a_trigger_that_skips_ours_is_noticed(void **state) {
     (void)state;
     follow_new_table("INT");
-    run_sql("CREATE TRIGGER rude AFTER INSERT ON items BEGIN SELECT RAISE(IGNORE); END;"
+    run_sql("CREATE TRIGGER rude AFTER INSERT ON items BEGIN SELECT raise (IGNORE); END;"
             "INSERT INTO items(id) VALUES (1)");
     assert_int_equal(log_length(), 1);
     assert_broken("rude");
     install();
+    assert_gap_then_follows();
+    run_sql("CREATE TRIGGER polite AFTER UPDATE ON items BEGIN SELECT RAISE(ABORT, 'failed'); END;"
+            "VACUUM");
     assert_gap_then_follows();
 }
 
@@ -328,6 +331,35 @@ static void a_start_replays_just_the_history(void **state) {
     assert_in_range(start_with_history(30), 0, KW_MINUTES(1));
 }
 
+static kw_status get_fresh(const char *key) {
+    kw_call call = patient_call;
+    call.flags = KW_FRESH;
+    kw_result result;
+    kw_status status = kw_get(guard, key, strlen(key), &call, &result, &error);
+    kw_result_release(&result);
+    return status;
+}
+
+static void a_guard_keeps_up_with_outside_writers(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    options.keep_installed = true;
+    open_source();
+    open_feed();
+    open_guard(feed);
+    assert_int_equal(get_fresh("007"), KW_ABSENT);
+    insert_range(7, 7);
+    assert_ok(get_fresh("007"), &error);
+    save_database("saved");
+    run_sql("DELETE FROM items");
+    assert_int_equal(get_fresh("7.0"), KW_ABSENT);
+    restore_database("saved", BY_RENAMING);
+    assert_ok(get_fresh("+7"), &error);
+    run_sql("BEGIN IMMEDIATE; DROP TABLE items; CREATE TABLE items(id INTEGER PRIMARY KEY, value);"
+            "INSERT INTO items VALUES (8, 8); COMMIT");
+    assert_ok(get_fresh("8"), &error);
+}
+
 static void the_stored_sample_opens(void **state) {
     (void)state;
     const char *read_sample = ".read '" SAMPLES "/change_log_v1.sql'";
@@ -362,6 +394,7 @@ int main(void) {
         FIXTURE_TEST(pruning_keeps_the_retention_and_quiet_cursors),
         FIXTURE_TEST(pruning_does_not_wait_for_a_writer),
         FIXTURE_TEST(a_start_replays_just_the_history),
+        FIXTURE_TEST(a_guard_keeps_up_with_outside_writers),
         FIXTURE_TEST(the_stored_sample_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

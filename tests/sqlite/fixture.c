@@ -12,6 +12,8 @@ sqlite3 *db;
 const char *db_path;
 kw_sqlite_options options;
 kw_error error;
+const kw_call patient_call = {.size = sizeof(kw_call), .timeout = KW_SECONDS(30)};
+kw_guard *guard;
 kw_source *source;
 kw_feed *feed;
 recorded_scan scan;
@@ -54,10 +56,12 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 
 int fixture_tear_down(void **state) {
     (void)state;
+    kw_guard_close(guard);
     kw_source_close(source);
     kw_feed_close(feed);
     key_list_clear(&scan.keys);
     recorded_poll_clear(&reader);
+    guard = NULL;
     source = NULL;
     feed = NULL;
     scan = (recorded_scan){0};
@@ -116,6 +120,15 @@ void open_source(void) {
 void open_feed(void) {
     kw_feed_close(feed);
     assert_ok(kw_sqlite_feed_open(&feed, &options, &error), &error);
+}
+
+void open_guard(const kw_feed *followed) {
+    kw_guard_options guarding = {.size = sizeof guarding,
+                                 .name = "items",
+                                 .source = source,
+                                 .feed = followed,
+                                 .sole_writer = followed == NULL};
+    assert_ok(kw_guard_open(&guard, &guarding, &error), &error);
 }
 
 void run_program(const char *const *arguments) {

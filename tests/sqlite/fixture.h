@@ -16,8 +16,10 @@ extern const char *db_path;
 /* For the table items, its key id and its value. */
 extern kw_sqlite_options options;
 extern kw_error error;
+extern const kw_call patient_call;
 
 /* The tear-down closes or clears these. */
+extern kw_guard *guard;
 extern kw_source *source;
 extern kw_feed *feed;
 extern recorded_scan scan;
@@ -37,6 +39,8 @@ void insert_range(int64_t first, int64_t last);
 /* Both close the one before. */
 void open_source(void);
 void open_feed(void);
+/* Over the source. Without a feed, it is the sole writer. */
+void open_guard(const kw_feed *followed);
 
 /* A path in the fixture's directory, valid until the next call. */
 const char *beside_database(const char *name);

@@ -164,6 +164,21 @@ static void pages_lose_no_key_whatever_the_index(void **state) {
     }
 }
 
+static void a_hole_among_consecutive_rowids_is_left_out(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    insert_range(-20000, 30000);
+    run_sql("DELETE FROM items WHERE id = 15000");
+    open_source();
+    run_scan();
+    assert_true(key_list_has_range(&scan.keys, -20000, 14999));
+    assert_true(key_list_has_range(&scan.keys, 15001, 30000));
+    assert_int_equal(scan.keys.count, 50000);
+    uint64_t keys;
+    assert_ok(record_count(&scan, source, &keys), &scan.error);
+    assert_int_equal(keys, 50000);
+}
+
 static kw_status load_and_migrate(recorded_scan *record) {
     if (record->keys.count == 1) {
         assert_loads(source, "1", "1");
@@ -281,6 +296,7 @@ int main(void) {
         FIXTURE_TEST(values_of_every_class_load),
         FIXTURE_TEST(a_scan_leaves_out_only_rows_that_need_a_write_to_appear),
         FIXTURE_TEST(pages_lose_no_key_whatever_the_index),
+        FIXTURE_TEST(a_hole_among_consecutive_rowids_is_left_out),
         FIXTURE_TEST(a_scan_outlasts_a_migration_and_takes_no_pooled_connection),
         FIXTURE_TEST(long_queries_can_be_stopped),
         cmocka_unit_test(the_source_follows_a_replaced_file),

@@ -172,6 +172,12 @@ static bool check_probe(sqlite3_stmt *direct, const key *probe) {
         check_spelling(probe, record.load.key, row);
     }
     recorded_load_clear(&record);
+
+    kw_result result;
+    expect(kw_get(guard, probe->text, probe->length, &patient_call, &result, &error) == status,
+           "the guard answers as SQLite does", probe);
+    expect(row < 0 || strtol(result.value, NULL, 10) == row, "it gets the same row", probe);
+    kw_result_release(&result);
     return row >= 0;
 }
 
@@ -189,6 +195,7 @@ static void check_table(const char *definition, const char *encoding) {
     spell_all(&scanned, &scan.keys);
     spell_all(&followed, &reader.keys);
 
+    open_guard(NULL);
     sqlite3_stmt *direct;
     sqlite3_prepare_v2(db, "SELECT value FROM items WHERE id = ?1", -1, &direct, NULL);
     int found = 0;
