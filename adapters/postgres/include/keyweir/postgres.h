@@ -1,4 +1,5 @@
-/* A PostgreSQL table as a source, and its triggers as a feed. */
+/* A PostgreSQL table as a source, and its triggers as a feed. Needs PostgreSQL 14 or later.
+ * One set of options serves every call here; each reads the fields that it needs. */
 #ifndef KEYWEIR_POSTGRES_H
 #define KEYWEIR_POSTGRES_H
 
@@ -6,6 +7,7 @@
 
 KW_BEGIN_DECLS
 
+/* Names are spelled as in the catalog, with no quotes. All text is UTF-8. */
 typedef struct kw_postgres_options {
     size_t size;
     const char *url; /* a libpq connection string or URL */
@@ -20,18 +22,30 @@ typedef struct kw_postgres_options {
     kw_duration max_wait;     /* for a free connection: until the deadline */
     bool keep_installed;      /* the feed installs its triggers, and puts lost ones back */
     kw_duration retention;    /* of the change log: 1 h */
+    const char *schema;       /* of the table: the first on the search path that has it */
 } kw_postgres_options;
 
 #define KW_POSTGRES_OPTIONS_INIT KW_INIT(kw_postgres_options)
 
+/* Connects, and checks the table and the SQL. Refuses a standby, row-level security that applies to
+ * the role, and a key column whose equality is neither built in nor given by `spell`. Without a
+ * value_expression, every row's value is empty. */
 KW_API kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_options *options,
                                          kw_error *error);
+
+/* Connects, and fails unless the triggers are installed or keep_installed is set. */
 KW_API kw_status kw_postgres_feed_open(kw_feed **feed, const kw_postgres_options *options,
                                        kw_error *error);
 
+/* Creates or repairs the triggers and the change log, and changes nothing if they are sound. It
+ * takes the rights of the table's owner, and waits up to 5 s for transactions that write to it. */
 KW_API kw_status kw_postgres_feed_install(const kw_postgres_options *options, kw_error *error);
+
+/* Drops whatever is left of them. If the table is gone, `schema` says where to look. */
 KW_API kw_status kw_postgres_feed_uninstall(const kw_postgres_options *options, kw_error *error);
-/* What install would run, for a migration. Free it with free. */
+
+/* What install would run, for a migration. Free it with free. It connects only to find the table's
+ * schema, so with `schema` it needs no `url`. */
 KW_API kw_status kw_postgres_feed_sql(char **sql, const kw_postgres_options *options,
                                       kw_error *error);
 

@@ -1,0 +1,184 @@
+#include "spelling.h"
+
+#include <string.h>
+
+enum { NOT_A_DIGIT = 16, UUID_DIGITS = 32, UUID_LENGTH = 36 };
+
+/* A table, because the digits of a random UUID would defeat branch prediction. */
+static unsigned digit_value(uint8_t byte) {
+    static const uint8_t plus_16[256] = {
+        ['0'] = 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, //
+        ['A'] = 26, 27, 28, 29, 30, 31,                 //
+        ['a'] = 26, 27, 28, 29, 30, 31,
+    };
+    return plus_16[byte] ^ 16U;
+}
+
+static bool is_space(uint8_t byte) {
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+static unsigned base_of(const uint8_t *text, size_t length) {
+    if (length < 2 || text[0] != '0') {
+        return 10;
+    }
+    switch (text[1] | 0x20) {
+    case 'x': return 16;
+    case 'o': return 8;
+    case 'b': return 2;
+    default: return 10;
+    }
+}
+
+/* An underscore stands between two digits, or between a prefix and a digit. */
+static bool read_magnitude(const uint8_t *text, size_t length, uint64_t *magnitude) {
+    const unsigned base = base_of(text, length);
+    size_t at = base == 10 ? 0 : 2;
+    uint64_t value = 0;
+    if (at == length) {
+        return false;
+    }
+    for (; at < length; at++) {
+        if (text[at] == '_' && at > 0 && at + 1 < length) {
+            at++;
+        }
+        const unsigned digit = digit_value(text[at]);
+        if (digit >= base || __builtin_mul_overflow(value, base, &value) ||
+            __builtin_add_overflow(value, digit, &value)) {
+            return false;
+        }
+    }
+    *magnitude = value;
+    return true;
+}
+
+/* Most keys are plain decimals that are too short to overflow. */
+static bool is_plain_number(const uint8_t *text, size_t length) {
+    if (length == 0 || length > 18 || text[0] == '0') {
+        return false;
+    }
+    size_t at = 0;
+    while (at < length && text[at] >= '0' && text[at] <= '9') {
+        at++;
+    }
+    return at == length;
+}
+
+static kw_bytes write_decimal(char *scratch, bool negative, uint64_t magnitude) {
+    char *const end = scratch + KW_SPELL_SLACK;
+    char *start = end;
+    do {
+        *--start = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude > 0);
+    if (negative) {
+        *--start = '-';
+    }
+    return (kw_bytes){start, (size_t)(end - start)};
+}
+
+kw_status kw_pg_spell_integer(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    const uint8_t *text = key.data;
+    if (is_plain_number(text, key.length)) {
+        *canonical = key;
+        return KW_OK;
+    }
+    size_t start = 0;
+    size_t end = key.length;
+    while (start < end && is_space(text[start])) {
+        start++;
+    }
+    while (start < end && is_space(text[end - 1])) {
+        end--;
+    }
+    if (start == end) {
+        return KW_ABSENT;
+    }
+    const bool negative = text[start] == '-';
+    start += negative || text[start] == '+';
+    uint64_t magnitude = 0;
+    if (!read_magnitude(text + start, end - start, &magnitude) ||
+        magnitude > (uint64_t)INT64_MAX + negative) {
+        return KW_ABSENT;
+    }
+    *canonical = write_decimal(scratch, negative && magnitude > 0, magnitude);
+    return KW_OK;
+}
+
+kw_status kw_pg_spell_uuid(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    static const uint8_t group_starts[UUID_DIGITS / 4] = {0, 4, 9, 14, 19, 24, 28, 32};
+    const uint8_t *text = key.data;
+    if (key.length < UUID_DIGITS) {
+        return KW_ABSENT;
+    }
+    const bool braced = text[0] == '{' && text[key.length - 1] == '}';
+    const size_t end = key.length - braced;
+    size_t at = braced;
+    unsigned seen = 0;
+    memset(scratch, '-', UUID_LENGTH);
+    for (size_t group = 0; group < sizeof group_starts; group++, at += 4) {
+        at += group > 0 && at < end && text[at] == '-';
+        if (end - at < 4) {
+            return KW_ABSENT;
+        }
+        seen |= digit_value(text[at]) | digit_value(text[at + 1]) | digit_value(text[at + 2]) |
+                digit_value(text[at + 3]);
+        uint32_t digits;
+        memcpy(&digits, text + at, sizeof digits);
+        digits |= 0x20202020U; /* lowers a letter, and is already set in a decimal digit */
+        memcpy(scratch + group_starts[group], &digits, sizeof digits);
+    }
+    *canonical = (kw_bytes){scratch, UUID_LENGTH};
+    return at == end && seen < NOT_A_DIGIT ? KW_OK : KW_ABSENT;
+}
+
+/* The length of the character at `text`, or 0 for a NUL and for what RFC 3629 forbids. */
+static size_t character_length(const uint8_t *text, size_t available) {
+    const uint8_t lead = text[0];
+    if (lead < 0x80) {
+        return lead != 0;
+    }
+    const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+    if (lead < 0xc2 || lead > 0xf4 || length > available) {
+        return 0;
+    }
+    /* The second byte tells overlong forms, surrogates, and what lies past U+10FFFF. */
+    const uint8_t least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    const uint8_t most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    bool valid = text[1] >= least && text[1] <= most;
+    for (size_t i = 2; i < length; i++) {
+        valid = valid && (text[i] & 0xc0) == 0x80;
+    }
+    return valid ? length : 0;
+}
+
+/* Whether all eight bytes are from 1 to 127. */
+static bool is_plain_word(const uint8_t *text) {
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    return ((word | (word - UINT64_C(0x0101010101010101))) & UINT64_C(0x8080808080808080)) == 0;
+}
+
+kw_status kw_pg_spell_text(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    (void)scratch;
+    const uint8_t *text = key.data;
+    *canonical = key;
+    size_t at = 0;
+    while (at + 8 <= key.length && is_plain_word(text + at)) {
+        at += 8;
+    }
+    if (at > 0 && at + 8 > key.length && is_plain_word(text + key.length - 8)) {
+        return KW_OK;
+    }
+    while (at < key.length) {
+        const size_t length = character_length(text + at, key.length - at);
+        if (length == 0) {
+            return KW_ABSENT;
+        }
+        at += length;
+    }
+    return KW_OK;
+}

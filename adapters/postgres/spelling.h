@@ -1,0 +1,15 @@
+/* The spellings that PostgreSQL's input functions take for one key. Each is a kw_spell_fn that
+ * ignores its context. */
+#ifndef KW_POSTGRES_SPELLING_H
+#define KW_POSTGRES_SPELLING_H
+
+#include <keyweir/source.h>
+
+/* Integers since PostgreSQL 16: KW_KEY_INT64, and also 0x1F, 0o17, 0b101 and 1_000. */
+kw_spell_fn kw_pg_spell_integer;
+/* Either case, optional braces, and an optional hyphen after any group of four digits. */
+kw_spell_fn kw_pg_spell_uuid;
+/* Valid UTF-8 with no NUL, as it is. */
+kw_spell_fn kw_pg_spell_text;
+
+#endif

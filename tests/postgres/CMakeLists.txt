@@ -1,0 +1,10 @@
+if(NOT TARGET keyweir::postgres)
+  message(FATAL_ERROR "The tests need the PostgreSQL adapter: install libpq-dev")
+endif()
+pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
+include(../support/failing_allocator.cmake)
+
+# One program, so that the suites share a cluster, which is slow to make.
+keyweir_add_test(postgres
+  SOURCES main.c database.c conformance.c
+  LINK keyweir_postgres_objects keyweir::keyweir)

@@ -1,0 +1,107 @@
+#include "database.h"
+
+#include <stdio.h>
+
+test_server *server;
+PGconn *admin;
+kw_postgres_options options;
+kw_error error;
+kw_source *source;
+kw_feed *feed;
+recorded_scan scan;
+recorded_poll reader;
+
+const char *url_for(const char *role, const char *database) {
+    static char url[200];
+    snprintf(url, sizeof url, "postgresql://%s@127.0.0.1:%d/%s", role, server->port, database);
+    return url;
+}
+
+PGconn *session_at(const char *url) {
+    PGconn *session = PQconnectdb(url);
+    sql_on(session, "SET client_min_messages = error; SET client_encoding = 'UTF8'");
+    return session;
+}
+
+void reconnect_admin(void) {
+    PQfinish(admin);
+    admin = session_at(server->url);
+}
+
+const char *sql_on(PGconn *session, const char *format, ...) {
+    static char text[1 << 15];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    PGresult *result = PQexec(session, text);
+    ExecStatusType status = PQresultStatus(result);
+    if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
+        fail_msg("%.300s: %s", text, PQerrorMessage(session));
+    }
+    bool has_value = PQntuples(result) > 0 && PQnfields(result) > 0;
+    snprintf(text, sizeof text, "%s", has_value ? PQgetvalue(result, 0, 0) : "");
+    PQclear(result);
+    return text;
+}
+
+void end_our_sessions(void) {
+    sql("SELECT pg_terminate_backend(pid) FROM " OUR_SESSIONS);
+    assert_eventually(sql_is_true("SELECT count(*) = 0 FROM " OUR_SESSIONS));
+}
+
+void create_items(const char *key_type) {
+    sql("CREATE TABLE items (id %s PRIMARY KEY, value text DEFAULT 'some')", key_type);
+}
+
+void open_source(void) {
+    kw_source_close(source);
+    assert_ok(kw_postgres_source_open(&source, &options, &error), &error);
+}
+
+void open_feed(void) {
+    assert_ok(kw_postgres_feed_install(&options, &error), &error);
+    assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
+    assert_caught_up(&reader, feed);
+}
+
+void assert_source_refused(kw_status status, const char *cause) {
+    kw_source *refused = NULL;
+    assert_int_equal(kw_postgres_source_open(&refused, &options, &error), status);
+    assert_null(refused);
+    assert_contains(error.message, cause);
+}
+
+void assert_delivers(const char *keys) {
+    assert_caught_up(&reader, feed);
+    char delivered[256] = "";
+    for (size_t i = 0; i < reader.keys.count; i++) {
+        size_t used = strlen(delivered);
+        snprintf(delivered + used, sizeof delivered - used, "%s%s", i > 0 ? " " : "",
+                 (const char *)reader.keys.keys[i].data);
+    }
+    assert_string_equal(delivered, keys);
+}
+
+int tear_down(void **state) {
+    (void)state;
+    kw_source_close(source);
+    kw_feed_close(feed);
+    key_list_clear(&scan.keys);
+    recorded_poll_clear(&reader);
+    source = NULL;
+    feed = NULL;
+    scan = (recorded_scan){0};
+    reader = (recorded_poll){0};
+    options = (kw_postgres_options){.size = sizeof options,
+                                    .url = server->url,
+                                    .table = "items",
+                                    .key_column = "id",
+                                    .value_expression = "value"};
+    /* A test that failed may have left a session with a lock. */
+    sql("ROLLBACK; RESET ROLE; RESET session_replication_role;"
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid();"
+        "DROP SCHEMA public CASCADE; CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC");
+    return 0;
+}

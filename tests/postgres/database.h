@@ -1,0 +1,65 @@
+/* The cluster that the suites share, and sessions on it that stand for other programs. */
+#ifndef TEST_POSTGRES_DATABASE_H
+#define TEST_POSTGRES_DATABASE_H
+
+#include "support/feed_conformance.h"
+#include "support/servers.h"
+#include "support/source_conformance.h"
+#include "support/testing.h"
+
+#include <keyweir/postgres.h>
+#include <libpq-fe.h>
+
+/* The objects that record changes of items.id. */
+#define FEED "keyweir_items_a664873e"
+#define CHANGES FEED "_changes"
+#define MARKS FEED "_marks"
+#define PRUNED FEED "_pruned"
+
+extern test_server *server;
+extern PGconn *admin;               /* a superuser's session */
+extern kw_postgres_options options; /* for items(id, value), until a test changes them */
+extern kw_error error;
+
+/* Each test's source and feed, and what it read from them. `tear_down` closes and clears them. */
+extern kw_source *source;
+extern kw_feed *feed;
+extern recorded_scan scan;
+extern recorded_poll reader;
+
+/* Valid until the next call. */
+const char *url_for(const char *role, const char *database);
+PGconn *session_at(const char *url);
+void reconnect_admin(void);
+
+/* Each fails the test if the SQL fails. The answer is the first value, valid until the next. */
+const char *sql_on(PGconn *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define sql(...) sql_on(admin, __VA_ARGS__)
+#define sql_is_true(...) (sql(__VA_ARGS__)[0] == 't')
+
+/* The adapter's sessions, for a FROM clause. */
+#define OUR_SESSIONS "pg_stat_activity WHERE application_name = 'keyweir'"
+void end_our_sessions(void);
+
+void create_items(const char *key_type);
+void open_source(void);
+/* Installs, opens, and brings `reader` to the head. */
+void open_feed(void);
+/* Expects open to fail with a message that holds `cause`. */
+void assert_source_refused(kw_status status, const char *cause);
+/* Expects the next polls to catch up with exactly these keys, which a space separates. */
+void assert_delivers(const char *keys);
+
+/* Also empties the database, and resets the options. */
+int tear_down(void **state);
+#define TEST(test) cmocka_unit_test_teardown(test, tear_down)
+
+/* The suites. Each returns the number of tests that failed. */
+int run_conformance(void);
+int run_spellings(void);
+int run_source(void);
+int run_feed(void);
+int run_install(void);
+int run_outages(void);
+
+#endif

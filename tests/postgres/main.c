@@ -1,0 +1,16 @@
+/* Runs every suite, or the tests whose names match the argument. */
+#include "database.h"
+
+int main(int argc, char **argv) {
+    if (argc > 1) {
+        cmocka_set_test_filter(argv[1]);
+    }
+    server = test_postgres_start((const char *[]){"--max_prepared_transactions=2", NULL});
+    reconnect_admin();
+    sql("CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN");
+    tear_down(NULL);
+    int failed = run_conformance();
+    PQfinish(admin);
+    test_server_stop(server);
+    return failed != 0;
+}
