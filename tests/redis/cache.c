@@ -251,7 +251,12 @@ int main(void) {
         TEST(a_refused_write_is_a_failure_and_no_conflict),
         TEST(a_large_batch_is_whole_and_takes_few_commands),
     };
-    int failures = run_conformance(server->url, server);
+    /* With no more rights than the manual asks for. */
+    test_redis_cli(server, "ACL SETUSER least on >pw ~* +get +mget +set +del +exists +getrange "
+                           "+eval +info +time +type +xinfo +xadd +xrange +xrevrange");
+    char url[64];
+    snprintf(url, sizeof url, "redis://least:pw@127.0.0.1:%d", server->port);
+    int failures = run_conformance(url, server);
     failures += cmocka_run_group_tests(tests, NULL, NULL);
     test_server_stop(server);
     return failures;
