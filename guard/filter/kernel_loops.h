@@ -13,7 +13,11 @@
 #define KERNEL_APART static KERNEL_TARGET __attribute__((noinline))
 
 /* Keys whose blocks are prefetched before the first of them is read. */
-#define BATCH 128U
+#define BATCH 64U
+/* Room for the hashes of three batches. */
+#define RING 256U
+/* Up to this length, hashing fits in the registers that a function need not save. */
+#define FEW_REGISTERS_KEY 32U
 
 KERNEL_INLINE uint64_t hash_key(const kw_filter *filter, const void *key, size_t length) {
     return __builtin_expect(length <= KW_SHORT_KEY, 1)
@@ -49,66 +53,86 @@ KERNEL_APART bool later_stages_have(const kw_filter *filter, kw_hash hash) {
 }
 
 KERNEL_ENTRY bool test(const kw_filter *filter, kw_hash hash) {
-    if (__builtin_expect(!stage_has(filter, 0, hash), 1)) {
-        return false;
+    const bool passed = stage_has(filter, 0, hash);
+    /* Written as arithmetic so that a filter of one stage does not branch on its answer. */
+    if (__builtin_expect((filter->shape.probes & -(uint32_t)passed) > 1, 0)) {
+        return later_stages_have(filter, hash);
     }
-    return later_stages_have(filter, hash);
+    return passed;
 }
 
-KERNEL_APART bool may_contain_long(const kw_filter *filter, const void *key, size_t length) {
-    return test(filter, widen(kw_hash64(&filter->hasher, key, length)));
+KERNEL_APART __attribute__((flatten)) bool may_contain_long(const kw_filter *filter,
+                                                            const void *key, size_t length) {
+    return test(filter, widen(hash_key(filter, key, length)));
 }
 
 KERNEL_ENTRY bool may_contain(const kw_filter *filter, const void *key, size_t length) {
-    if (__builtin_expect(length > KW_SHORT_KEY, 0)) {
+    if (length > FEW_REGISTERS_KEY) {
         return may_contain_long(filter, key, length);
     }
     return test(filter, widen(kw_hash64_short(&filter->hasher, key, length)));
 }
 
-/* Goes stage by stage over the keys that are still in the running, without a branch on any answer:
- * a mispredicted one would wait for memory. */
-KERNEL_INLINE void test_batch(const kw_filter *filter, const kw_bytes *keys, size_t count,
-                              bool *answers) {
-    uint64_t hashes[BATCH];
-    uint8_t running[BATCH];
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_key(filter, keys[i].data, keys[i].length);
-        prefetch_stage(filter, 0, widen(hashes[i]));
-    }
-    size_t left = 0;
-    for (size_t i = 0; i < count; i++) {
-        answers[i] = stage_has(filter, 0, widen(hashes[i]));
-        running[left] = (uint8_t)i;
-        left += answers[i];
-    }
-    for (uint32_t stage = 1; stage < filter->shape.probes; stage++) {
-        const size_t entered = left;
-        for (size_t i = 0; i < entered; i++) {
-            prefetch_stage(filter, stage, widen(hashes[running[i]]));
-        }
-        left = 0;
-        for (size_t i = 0; i < entered; i++) {
-            const uint8_t key = running[i];
-            answers[key] = stage_has(filter, stage, widen(hashes[key]));
-            running[left] = key;
-            left += answers[key];
-        }
-    }
-}
-
-KERNEL_ENTRY void may_contain_many(const kw_filter *filter, const kw_bytes *keys, size_t count,
-                                   bool *answers) {
-    for (size_t done = 0; done < count; done += BATCH) {
-        test_batch(filter, keys + done, count - done < BATCH ? count - done : BATCH,
-                   answers + done);
-    }
-}
-
-KERNEL_INLINE void prefetch_stages(const kw_filter *filter, kw_hash hash) {
-    for (uint32_t stage = 0; stage < filter->shape.probes; stage++) {
+KERNEL_INLINE void prefetch_stages(const kw_filter *filter, uint32_t first, kw_hash hash) {
+    for (uint32_t stage = first; stage < filter->shape.probes; stage++) {
         prefetch_stage(filter, stage, hash);
     }
+}
+
+KERNEL_INLINE uint64_t hash_and_prefetch(const kw_filter *filter, kw_bytes key) {
+    const uint64_t hash = hash_key(filter, key.data, key.length);
+    prefetch_stage(filter, 0, widen(hash));
+    return hash;
+}
+
+/* The keys of a batch that passed the first stage: bit n stands for key `last - n`. */
+typedef struct survivors {
+    size_t last;
+    uint64_t bits;
+} survivors;
+
+KERNEL_INLINE size_t next_survivor(survivors *left) {
+    const size_t key = left->last - (size_t)__builtin_ctzll(left->bits);
+    left->bits &= left->bits - 1;
+    return key;
+}
+
+KERNEL_INLINE void settle(const kw_filter *filter, survivors left, const uint64_t hashes[RING],
+                          bool *answers) {
+    while (left.bits != 0) {
+        const size_t key = next_survivor(&left);
+        answers[key] = later_stages_have(filter, widen(hashes[key % RING]));
+    }
+}
+
+/* Three batches are under way at once, so that nothing waits for memory: the next is hashed and
+ * prefetched while this one meets the first stage, and then the survivors of the one before meet
+ * the later stages. The inner loop neither branches on an answer nor computes an address from it.
+ */
+KERNEL_ENTRY void may_contain_many(const kw_filter *restrict filter, const kw_bytes *keys,
+                                   size_t count, bool *restrict answers) {
+    uint64_t hashes[RING];
+    for (size_t i = 0; i < count && i < BATCH; i++) {
+        hashes[i] = hash_and_prefetch(filter, keys[i]);
+    }
+    survivors waiting = {0};
+    for (size_t i = 0; i < count;) {
+        const size_t end = count - i < BATCH ? count : i + BATCH;
+        uint64_t passed = 0;
+        for (; i < end; i++) {
+            if (i + BATCH < count) {
+                hashes[(i + BATCH) % RING] = hash_and_prefetch(filter, keys[i + BATCH]);
+            }
+            answers[i] = stage_has(filter, 0, widen(hashes[i % RING]));
+            passed = 2 * passed + answers[i];
+        }
+        settle(filter, waiting, hashes, answers);
+        waiting = (survivors){.last = end - 1, .bits = filter->shape.probes > 1 ? passed : 0};
+        for (survivors left = waiting; left.bits != 0;) {
+            prefetch_stages(filter, 1, widen(hashes[next_survivor(&left) % RING]));
+        }
+    }
+    settle(filter, waiting, hashes, answers);
 }
 
 /* Whether the key was new. With `shared`, a block that has the bits is not written, so adding a
@@ -137,7 +161,7 @@ KERNEL_INLINE bool set_stages(kw_filter *filter, kw_hash hash, bool shared) {
 
 KERNEL_ENTRY bool add_hash(kw_filter *filter, kw_hash hash) {
     /* An atomic write holds back later loads, so ask for every block first. */
-    prefetch_stages(filter, hash);
+    prefetch_stages(filter, 0, hash);
     return set_stages(filter, hash, true);
 }
 
@@ -158,7 +182,7 @@ KERNEL_INLINE void add_batches(kw_filter *filter, const kw_bytes *keys, size_t c
         const size_t batch = count - done < BATCH ? count - done : BATCH;
         for (size_t i = 0; i < batch; i++) {
             hashes[i] = hash_key(filter, keys[done + i].data, keys[done + i].length);
-            prefetch_stages(filter, widen(hashes[i]));
+            prefetch_stages(filter, 0, widen(hashes[i]));
         }
         for (size_t i = 0; i < batch; i++) {
             const bool added = set_stages(filter, widen(hashes[i]), shared);

@@ -16,10 +16,15 @@ static size_t round_up(size_t number, size_t unit) {
     return (number + unit - 1) / unit * unit;
 }
 
-/* Only aligned ranges get huge pages, so this maps one page too many and trims both ends. The
- * table's last part stays in small pages, and so costs no more than its size. */
+/* A last part of under half a huge page stays in small pages, so at most 1 MiB is wasted. */
+static size_t mapped_length(size_t bytes) {
+    const bool mostly_full = bytes % HUGE_PAGE >= HUGE_PAGE / 2;
+    return round_up(bytes, mostly_full ? HUGE_PAGE : (size_t)sysconf(_SC_PAGESIZE));
+}
+
+/* Only aligned ranges get huge pages, so this maps one too many and trims both ends. */
 static void *map_for_huge_pages(size_t bytes) {
-    const size_t length = round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    const size_t length = mapped_length(bytes);
     uint8_t *const mapping =
         mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED) {
@@ -57,7 +62,7 @@ kw_status kw_table_open(kw_table *table, uint64_t bits, kw_error *error) {
 void kw_table_close(kw_table *table) {
     const size_t bytes = table->count * sizeof(uint64_t);
     if (bytes >= MAPPED_BYTES) {
-        (void)munmap(table->words, bytes);
+        (void)munmap(table->words, mapped_length(bytes));
     } else {
         free(table->words);
     }

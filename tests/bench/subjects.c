@@ -141,21 +141,28 @@ typedef struct floor_table {
     uint8_t *bytes;
     uint64_t count;
     uint64_t seed;
+    uint8_t *mapping;
+    size_t mapped;
 } floor_table;
 
+/* Mapped afresh, since memory that malloc reuses may already be in small pages. */
 static void *floor_open(uint64_t capacity, double rate, uint64_t bits) {
     (void)rate;
     floor_table *const table = bench_need(malloc(sizeof *table));
-    const size_t size = (bits / 8 / HUGE_PAGE + 1) * HUGE_PAGE;
-    *table = (floor_table){bench_need(aligned_alloc(HUGE_PAGE, size)), bits / 8, capacity};
-    (void)madvise(table->bytes, size, MADV_HUGEPAGE);
-    memset(table->bytes, 1, size);
+    *table = (floor_table){.count = bits / 8, .seed = capacity, .mapped = bits / 8 + 2 * HUGE_PAGE};
+    table->mapping =
+        mmap(NULL, table->mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    (void)bench_need(table->mapping != MAP_FAILED ? table->mapping : NULL);
+    (void)madvise(table->mapping, table->mapped, MADV_HUGEPAGE);
+    table->bytes = table->mapping + -(uintptr_t)table->mapping % HUGE_PAGE;
+    memset(table->bytes, 1, table->count);
     return table;
 }
 
 static void floor_close(void *filter) {
-    free(((floor_table *)filter)->bytes);
-    free(filter);
+    floor_table *const table = filter;
+    (void)munmap(table->mapping, table->mapped);
+    free(table);
 }
 
 static inline __attribute__((always_inline)) uint8_t floor_load(const floor_table *table,

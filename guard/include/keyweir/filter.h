@@ -7,6 +7,13 @@
 
 #include <keyweir/base.h>
 
+/* A lookup is so short that the detour through the procedure linkage table shows. */
+#if __has_attribute(noplt)
+#define KW_DIRECT_CALL __attribute__((noplt))
+#else
+#define KW_DIRECT_CALL
+#endif
+
 KW_BEGIN_DECLS
 
 typedef struct kw_filter kw_filter;
@@ -84,7 +91,7 @@ KW_API kw_status kw_filter_add_many(kw_filter *filter, const kw_bytes *keys, siz
 
 /* Lookups in blocked, classic, scalable and counting filters take no lock. The batch form
  * prefetches, which pays most on a filter that outgrows the processor's caches. */
-KW_API bool kw_filter_may_contain(const kw_filter *filter, const void *key, size_t length);
+KW_API KW_DIRECT_CALL bool kw_filter_may_contain(const kw_filter *filter, const void *key, size_t length);
 KW_API void kw_filter_may_contain_many(const kw_filter *filter, const kw_bytes *keys, size_t count,
                                        bool *answers);
 
