@@ -1,0 +1,98 @@
+#include "program.h"
+
+#include <err.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+char **read_command_line(int argc, char **argv, const char *usage, int operands, const char *flag,
+                         bool *flag_given) {
+    const struct option options[] = {
+        {"help", no_argument, NULL, 'h'}, {flag, no_argument, NULL, 'f'}, {0}};
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option != 'f') {
+            (void)fputs(usage, option == 'h' ? stdout : stderr);
+            exit(option == 'h' ? finish() : EXIT_USAGE);
+        }
+        *flag_given = true;
+    }
+    if (argc - optind > operands) {
+        errx(EXIT_USAGE, "unexpected argument '%s'\n%s", argv[optind + operands], usage);
+    }
+    if (argc - optind < operands) {
+        errx(EXIT_USAGE, "an argument is missing\n%s", usage);
+    }
+    return argv + optind;
+}
+
+void check(kw_status status, const kw_error *error) {
+    if (status != KW_OK) {
+        errx(EXIT_FAILURE, "%s", error->message);
+    }
+}
+
+/* The length of the padding that `text` starts or ends with, if any. */
+static size_t padding(const char *text, size_t length, bool at_end) {
+    static const char *const kinds[] = {" ", "\t", NO_BREAK_SPACE, BYTE_ORDER_MARK};
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
+        const size_t size = strlen(kinds[i]);
+        if (size <= length && memcmp(at_end ? text + length - size : text, kinds[i], size) == 0) {
+            return size;
+        }
+    }
+    return 0;
+}
+
+static kw_bytes trim(const char *text) {
+    size_t length = strlen(text);
+    for (size_t size; (size = padding(text, length, false)) > 0; length -= size) {
+        text += size;
+    }
+    for (size_t size; (size = padding(text, length, true)) > 0;) {
+        length -= size;
+    }
+    return (kw_bytes){text, length};
+}
+
+void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
+               void *context) {
+    char *line = NULL;
+    size_t room = 0;
+    for (ssize_t length; (length = getline(&line, &room, list)) >= 0;) {
+        if (strlen(line) != (size_t)length) {
+            free(line);
+            errx(EXIT_FAILURE, "%s has NUL bytes; if it is UTF-16, save it as UTF-8", name);
+        }
+        char *rest = line;
+        for (const char *piece; (piece = strsep(&rest, "\r\n")) != NULL;) {
+            const kw_bytes entry = trim(piece);
+            if (entry.length > 0) {
+                visit(context, entry);
+            }
+        }
+    }
+    free(line);
+    if (!feof(list)) {
+        err(EXIT_FAILURE, "cannot read %s", name);
+    }
+}
+
+static void fail_to_write(void) {
+    err(EXIT_FAILURE, "cannot write the output");
+}
+
+void print_entry(kw_bytes entry) {
+    if (fwrite(entry.data, 1, entry.length, stdout) != entry.length || putchar('\n') == EOF) {
+        fail_to_write();
+    }
+}
+
+int finish(void) {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fail_to_write();
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Runs the filter examples in the build folder given.
+set -euo pipefail
+PATH=$(realpath "$1"):$PATH
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+# expect STATUS PATTERN COMMAND... checks the exit status, and all of the output against a pattern.
+expect() {
+    local status=0 output
+    output=$("${@:3}" 2>&1) || status=$?
+    # shellcheck disable=SC2053 # The pattern is meant as one.
+    if [[ $status != "$1" || $output != $2 ]]; then
+        printf '%s\nexpected status %s and: %s\ngot status %s and: %s\n' \
+            "${*:3}" "$1" "$2" "$status" "$output" >&2
+        exit 1
+    fi
+}
+
+printf 'spam.example\nbad host\ncafé\nspam.example\n' >clean
+printf '\xef\xbb\xbfspam.example\r\n\r\n  bad host\t\r\n \r\ncafé\xc2\xa0\r\nspam.example' >untidy
+tr '\n' '\r' <clean >old-mac
+for list in clean untidy old-mac; do
+    expect 0 $'spam.example\nbad host\ncafé' dedup <"$list"
+    expect 0 $'café\nspam.example\nbad host' blacklist "$list" \
+        <<<$'good.example\ncafé\n\n spam.example\r\nSPAM.EXAMPLE\nbad\nbad host'
+    expect 0 "$(<clean)" blacklist clean <"$list"
+done
+
+seq 20000 >numbers
+cat numbers numbers | dedup | cmp - numbers
+seq 40000 | blacklist numbers | cmp - numbers
+expect 0 '' blacklist /dev/null <clean
+
+iconv -f UTF-8 -t UTF-16 clean >wide
+expect 1 '*wide*UTF-16*' blacklist wide </dev/null
+expect 1 '*missing*No such file*' blacklist missing </dev/null
+expect 1 '*Is a directory*' blacklist . </dev/null
+expect 1 '*No space left*' bash -c 'dedup <clean >/dev/full'
+expect 2 '*missing*usage*' blacklist
+expect 2 "*'extra'*" dedup extra
+
+expect 0 '*blocked*classic*22.89*13*scalable*counting*cuckoo*' filter-size 10000000 0.0001
+expect 0 "$(filter-size 1000000 0.001)" filter-size 1e6 0.1%
+expect 0 '*observed rate*blocked*0.[0-9]*% (* of 1000000)*' filter-size 10000 0.005 --measure
+expect 2 "*N must*'1.5'*" filter-size 1.5 0.01
+expect 2 "*N must*'many'*" filter-size many 0.01
+expect 2 "*P must*'1'*" filter-size 100 1
+expect 2 "*P must*'nan'*" filter-size 100 nan
+expect 2 '*128 GiB*' filter-size 1e14 0.01
+expect 2 '*--measure takes*' filter-size 1e9 0.01 --measure
+
+for program in blacklist dedup filter-size; do
+    expect 0 "usage: $program*" "$program" --help
+    expect 2 '*--nonsense*' "$program" --nonsense
+done
