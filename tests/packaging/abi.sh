@@ -37,12 +37,13 @@ describe_constants() {
 }
 
 compare() {
-    local released name
+    local released name now
     [[ -d $baseline ]] || fail "there is no baseline; make one with: $0 refresh"
     for released in "$baseline"/*.abi; do
         name=$(basename "$released" .abi)
-        [[ -f $current/$name.abi ]] || fail "$name is no longer built"
-        awk -f tests/packaging/without-additions.awk "$released" "$current/$name.abi" >"$work/cut.abi"
+        now=$current/$name.abi
+        [[ -f $now ]] || fail "$name is no longer built"
+        awk -f tests/packaging/without-additions.awk "$released" "$now" "$now" >"$work/cut.abi"
         abidiff --no-default-suppression --no-added-syms --harmless "$released" "$work/cut.abi" ||
             fail "$name has changed incompatibly"
         echo "ok: $name"
