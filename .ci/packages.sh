@@ -17,7 +17,6 @@ DEMO_PACKAGES=(
     libxxhash-dev
     libhiredis-dev
     libssl-dev
-    liburiparser-dev
     libmemcached-dev
     libsqlite3-dev
     libpq-dev
