@@ -58,6 +58,7 @@ static void take_turn(kw_rebuilder *rebuilder) {
     const bool early = gate->worn && rebuilder->wanted <= rebuilder->finished;
     const uint64_t number = ++rebuilder->begun;
     rebuilder->running = true;
+    rebuilder->needed = gate->standing != KW_FILTER_WHOLE;
     kw_unlock(&gate->upkeep.lock);
     kw_error error;
     const kw_status status = rebuild(rebuilder, &error);
@@ -131,7 +132,7 @@ void kw_rebuilder_stop(kw_rebuilder *rebuilder) {
 kw_status kw_rebuilder_await_first(kw_rebuilder *rebuilder, kw_error *error) {
     kw_gate *gate = rebuilder->gate;
     kw_lock(&gate->upkeep.lock);
-    while (rebuilder->finished == 0 && (rebuilder->running || gate->standing != KW_FILTER_WHOLE)) {
+    while (rebuilder->finished == 0 && (rebuilder->needed || gate->standing != KW_FILTER_WHOLE)) {
         (void)kw_monitor_wait(&gate->upkeep, KW_FOREVER);
     }
     const kw_status status = rebuilder->succeeded > 0 || rebuilder->error.status == KW_OK

@@ -13,6 +13,7 @@ typedef struct kw_rebuilder {
 
     /* Guarded by the gate's `upkeep`. Rebuilds are numbered from 1. */
     bool running;
+    bool needed; /* the latest rebuild began with no whole filter, so open waits for its end */
     uint64_t wanted;
     uint64_t begun;
     uint64_t finished; /* the last one that succeeded or failed, rather than was cut short */
