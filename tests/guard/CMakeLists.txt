@@ -1,0 +1,22 @@
+include(../support/failing_allocator.cmake)
+
+add_library(guard_rig STATIC cue.c rig.c rig_cache.c rig_feed.c rig_source.c)
+keyweir_compile_settings(guard_rig)
+target_link_libraries(guard_rig PUBLIC test_support)
+
+function(add_guard_test name)
+  keyweir_add_test(guard_${name} SOURCES ${name}.c LINK guard_rig keyweir_keyweir_objects ${ARGN})
+endfunction()
+
+foreach(name batches caching flights keys operating options rebuilds snapshots trust)
+  add_guard_test(${name})
+endforeach()
+target_compile_definitions(test_guard_snapshots PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+add_guard_test(sweeps failing_allocator)
+
+# These stop a thread between two steps of the library, by wrapping calls from one file to another.
+add_guard_test(ordering)
+target_link_options(test_guard_ordering PRIVATE
+  LINKER:--wrap=kw_filter_add,--wrap=kw_filter_may_contain,--wrap=kw_flights_detach)
+add_guard_test(rejection failing_allocator)
+target_link_options(test_guard_rejection PRIVATE LINKER:--wrap=pthread_mutex_lock)

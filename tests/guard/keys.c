@@ -1,0 +1,169 @@
+/* Key kinds, long keys and composite keys. */
+#include "rig.h"
+
+static char long_key[3 * KW_MAX_KEY_BYTES];
+static kw_bytes scanned[4];
+
+static kw_status scan_listed(void *context, kw_scan *scan, kw_error *error) {
+    (void)context;
+    (void)error;
+    for (const kw_bytes *key = scanned; key->data != NULL; key++) {
+        (void)scan->add(scan, key->data, key->length); /* the guard must notice failures itself */
+    }
+    return scan->add_int64(scan, INT64_MIN);
+}
+
+static kw_status load_key_as_value(void *context, kw_load *load, kw_error *error) {
+    (void)context;
+    (void)error;
+    return load->found(load, load->key.data, load->key.length + 1);
+}
+
+static void use_keys(kw_key_kind kind, kw_bytes first, kw_bytes second) {
+    scanned[0] = first;
+    scanned[1] = second;
+    A->source.key_kind = kind;
+    A->source.scan = scan_listed;
+    A->source.load = load_key_as_value;
+    A->options.cache = NULL;
+}
+
+static void assert_spelled(kw_bytes key, kw_bytes canonical) {
+    kw_result result;
+    kw_error error;
+    assert_ok(kw_get(A->guard, key.data, key.length, NULL, &result, &error), &error);
+    assert_int_equal(result.length, canonical.length + 1);
+    assert_memory_equal(result.value, canonical.data, canonical.length + 1);
+    kw_result_release(&result);
+    kw_result_release(&result);
+}
+
+static kw_status check(const char *key) {
+    return kw_check(A->guard, key, strlen(key), NULL, NULL);
+}
+
+TEST(integers_have_one_spelling) {
+    use_keys(KW_KEY_INT64, text_bytes("+007"), text_bytes("9223372036854775807"));
+    start(A);
+    assert_ok(kw_changed(A->guard, "-0", 2, NULL, NULL), NULL);
+    static const char *const same[][2] = {
+        {"7", "7"},
+        {"0000000000000000000000007", "7"},
+        {" +7\r\n", "7"},
+        {"000", "0"},
+        {"09223372036854775807", "9223372036854775807"},
+        {"-9223372036854775808", "-9223372036854775808"},
+    };
+    for (size_t i = 0; i < sizeof same / sizeof *same; i++) {
+        assert_spelled(text_bytes(same[i][0]), text_bytes(same[i][1]));
+    }
+    static const char *const impossible[] = {
+        "", " ", "+", "7 7", "0x7", "7.0", "+-7", "9223372036854775808", "18446744073709551623"};
+    for (size_t i = 0; i < sizeof impossible / sizeof *impossible; i++) {
+        assert_int_equal(check(impossible[i]), KW_ABSENT);
+        assert_int_equal(stats_of(A).spelling_rejections, i + 1);
+    }
+    assert_int_equal(check("-7"), KW_ABSENT);
+}
+
+TEST(nocase_folds_ascii_only) {
+    use_keys(KW_KEY_NOCASE, text_bytes("Foo@[Z"), text_bytes("caf\xc3\xa9"));
+    start(A);
+    assert_spelled(text_bytes("FOO@[z"), text_bytes("foo@[z"));
+    assert_spelled(text_bytes("CAF\xc3\xa9"), text_bytes("caf\xc3\xa9"));
+    assert_int_equal(check("caf\xc3\x89"), KW_ABSENT);
+    assert_int_equal(check("foo`{z"), KW_ABSENT);
+}
+
+TEST(bytes_are_compared_whole) {
+    use_keys(KW_KEY_BYTES, (kw_bytes){"a\0b", 3}, text_bytes(""));
+    start(A);
+    assert_spelled((kw_bytes){"a\0b", 3}, (kw_bytes){"a\0b", 3});
+    assert_spelled((kw_bytes){NULL, 0}, text_bytes(""));
+    assert_int_equal(check("a"), KW_ABSENT);
+    assert_int_equal(check("-9223372036854775808"), KW_OK);
+}
+
+TEST(a_key_past_the_limit_is_an_error_and_stops_nothing) {
+    memset(long_key, 'k', sizeof long_key);
+    use_keys(KW_KEY_BYTES, (kw_bytes){long_key, sizeof long_key},
+             (kw_bytes){long_key, KW_MAX_KEY_BYTES});
+    start(A);
+    kw_error error;
+    assert_int_equal(kw_check(A->guard, long_key, KW_MAX_KEY_BYTES, NULL, &error), KW_OK);
+    assert_int_equal(kw_check(A->guard, long_key, KW_MAX_KEY_BYTES + 1, NULL, &error),
+                     KW_ERR_INVALID);
+    assert_contains(error.message, "1025 bytes, and the limit is 1024");
+    assert_ok(kw_changed(A->guard, long_key, sizeof long_key, NULL, &error), &error);
+    assert_int_equal(stats_of(A).gaps, 0);
+}
+
+TEST(a_long_spelling_of_a_short_key_counts_in_scans_and_changes) {
+    memset(long_key, '0', sizeof long_key);
+    long_key[sizeof long_key - 1] = '7';
+    use_keys(KW_KEY_INT64, (kw_bytes){long_key, sizeof long_key}, text_bytes("1"));
+    start(A);
+    assert_int_equal(check("7"), KW_OK);
+    long_key[sizeof long_key - 1] = '8';
+    assert_ok(kw_changed(A->guard, long_key, sizeof long_key, NULL, NULL), NULL);
+    assert_int_equal(check("8"), KW_OK);
+}
+
+static kw_status drop_slash(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    (void)scratch;
+    const char *text = key.data;
+    *canonical = (kw_bytes){text, key.length - (text[key.length - 1] == '/')};
+    return text[0] == '!' ? KW_ERR_CORRUPT : KW_OK;
+}
+
+TEST(a_custom_spelling_that_fails_is_never_absent) {
+    use_keys(KW_KEY_CUSTOM, text_bytes("a/"), text_bytes("b"));
+    A->source.spell = drop_slash;
+    start(A);
+    assert_spelled(text_bytes("a"), text_bytes("a"));
+    assert_spelled(text_bytes("b/"), text_bytes("b"));
+    assert_int_equal(check("!"), KW_ERR_CORRUPT);
+
+    scanned[1] = text_bytes("!");
+    assert_int_equal(kw_guard_rebuild(A->guard, NULL, NULL), KW_ERR_CORRUPT);
+    assert_int_equal(check("c"), KW_ABSENT);
+    assert_ok(kw_changed(A->guard, "!", 1, NULL, NULL), NULL);
+    assert_int_equal(check("c"), KW_OK);
+}
+
+TEST(composite_keys_are_unambiguous) {
+    char one[32];
+    char other[32] = "untouched";
+    const kw_bytes parts[] = {text_bytes("a:1"), text_bytes(""), text_bytes("0123456789")};
+    assert_int_equal(kw_key_join(other, 19, parts, 3), 20);
+    assert_string_equal(other, "untouched");
+    const kw_bytes key = {one, kw_key_join(one, sizeof one, parts, 3)};
+    assert_memory_equal(one, "3:a:10:10:0123456789", 20);
+
+    kw_bytes found[4];
+    assert_true(kw_key_split(key, found, 3));
+    for (size_t i = 0; i < 3; i++) {
+        assert_int_equal(found[i].length, parts[i].length);
+        assert_memory_equal(found[i].data, parts[i].data, parts[i].length);
+    }
+    assert_false(kw_key_split(key, found, 2));
+    assert_false(kw_key_split(key, found, 4));
+    static const char *const malformed[] = {"", ":", "a", "2:a", "01:a", "+1:a", "-1:a"};
+    for (size_t i = 0; i < sizeof malformed / sizeof *malformed; i++) {
+        assert_false(kw_key_split(text_bytes(malformed[i]), found, 1));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        rig_test(integers_have_one_spelling),
+        rig_test(nocase_folds_ascii_only),
+        rig_test(bytes_are_compared_whole),
+        rig_test(a_key_past_the_limit_is_an_error_and_stops_nothing),
+        rig_test(a_long_spelling_of_a_short_key_counts_in_scans_and_changes),
+        rig_test(a_custom_spelling_that_fails_is_never_absent),
+        rig_test(composite_keys_are_unambiguous),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,134 @@
+/* What open refuses, structs from other releases, and use after a fork. */
+#include "rig.h"
+
+#include <math.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define assert_refused_with(change, cause)                                                         \
+    do {                                                                                           \
+        (void)rig_setup(NULL);                                                                     \
+        change;                                                                                    \
+        kw_error error;                                                                            \
+        assert_int_equal(kw_guard_open(&A->guard, &A->options, &error), KW_ERR_INVALID);           \
+        assert_null(A->guard);                                                                     \
+        assert_contains(error.message, cause);                                                     \
+    } while (0)
+
+TEST(unsafe_set_ups_cannot_happen_by_omission) {
+    assert_refused_with(A->options.sole_writer = false, "either a feed, or sole_writer");
+    assert_refused_with(A->options.feed = &A->feed, "either a feed, or sole_writer");
+    assert_refused_with(A->source.key_kind = 0, "key_kind");
+    assert_refused_with(A->source.key_kind = KW_KEY_CUSTOM, "spell");
+}
+
+TEST(bad_options_are_named) {
+    assert_refused_with(A->options.size = 0, "kw_guard_options was not set up");
+    assert_refused_with(A->options.source = NULL, "kw_source is required");
+    assert_refused_with(A->options.name = NULL, "name must be");
+    assert_refused_with(A->options.name = "a\r\nb", "\"a  b\"");
+    assert_refused_with(A->source.scan = NULL, "scan");
+    assert_refused_with(A->cache.swap = NULL, "swap");
+    assert_refused_with((use_feed(A), A->feed.poll = NULL), "poll");
+    assert_refused_with(A->options.error_rate = 1, "error_rate");
+    assert_refused_with(A->options.error_rate = NAN, "error_rate");
+    assert_refused_with(A->options.headroom = -1, "headroom");
+    assert_refused_with(A->options.miss_ttl = -1, "miss_ttl");
+    assert_refused_with(A->options.value_ttl = KW_FOREVER, "value_ttl");
+    assert_refused_with(A->options.max_lag = 1000, "max_lag");
+    assert_refused_with(A->options.max_miss_bytes = 100, "max_miss_bytes");
+    assert_refused_with(A->options.mode = 3, "not a mode");
+}
+
+TEST(a_shorter_struct_gets_defaults_and_a_longer_one_must_not_ask_for_more) {
+    A->options.max_loads = 3;
+    A->options.size = offsetof(kw_guard_options, max_loads);
+    start(A);
+    kw_stats stats = {.size = offsetof(kw_stats, load_buckets), .load_seconds = 42};
+    assert_ok(kw_guard_stats(A->guard, &stats, NULL), NULL);
+    assert_int_equal(stats.max_loads, 8);
+    assert_true(stats.load_seconds == 42);
+
+    struct {
+        kw_call call;
+        uint64_t future;
+    } newer = {{.size = sizeof newer}, 0};
+    assert_int_equal(kw_check(A->guard, "1", 1, &newer.call, NULL), KW_ABSENT);
+    newer.future = 1;
+    assert_int_equal(kw_check(A->guard, "1", 1, &newer.call, NULL), KW_ERR_UNSUPPORTED);
+    assert_refused(ask_with(A, 1, 1U << 20, 0), KW_ERR_UNSUPPORTED);
+    assert_int_equal(kw_check(A->guard, "1", 1, &(kw_call){0}, NULL), KW_ERR_INVALID);
+    assert_int_equal(kw_check(NULL, "1", 1, NULL, NULL), KW_ERR_INVALID);
+}
+
+TEST(the_gate_works_alone) {
+    commit(7, 1);
+    A->source.load = NULL;
+    A->options.cache = NULL;
+    start(A);
+    assert_int_equal(kw_check(A->guard, "7", 1, NULL, NULL), KW_OK);
+    assert_int_equal(kw_check(A->guard, "8", 1, NULL, NULL), KW_ABSENT);
+    write_through(A, 8, 1);
+    assert_int_equal(kw_check(A->guard, "8", 1, NULL, NULL), KW_OK);
+    assert_refused(ask(A, 7), KW_ERR_UNSUPPORTED);
+}
+
+TEST(a_forked_child_gets_errors) {
+    start(A);
+    const pid_t child = fork();
+    if (child == 0) {
+        const answer got = ask(A, 7);
+        const bool refused = got.status == KW_ERR_MISUSE &&
+                             strstr(got.error.message, "open it after the fork") != NULL &&
+                             report(A, 7, 0) == KW_ERR_MISUSE &&
+                             kw_guard_rebuild(A->guard, NULL, NULL) == KW_ERR_MISUSE;
+        kw_guard_close(A->guard);
+        /* By a signal, since a sanitizer would report the parent's threads at an exit. */
+        (void)raise(refused ? SIGKILL : SIGTERM);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(WTERMSIG(status), SIGKILL);
+    assert_absent(ask(A, 7), KW_LAYER_FILTER);
+}
+
+static atomic_bool signals_blocked;
+
+static void note_signal_mask(void *context, uint64_t scanned, uint64_t expected) {
+    (void)context;
+    (void)scanned;
+    (void)expected;
+    sigset_t mask;
+    (void)pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    signals_blocked = sigismember(&mask, SIGTERM) == 1;
+}
+
+TEST(its_threads_block_signals_and_the_callers_does_not) {
+    A->options.progress = note_signal_mask;
+    start(A);
+    assert_true(signals_blocked);
+    note_signal_mask(NULL, 0, 0);
+    assert_false(signals_blocked);
+}
+
+TEST(every_status_has_a_name_of_its_own) {
+    for (int one = KW_ERR_LOST - 1; one <= KW_CONFLICT; one++) {
+        for (int other = one + 1; other <= KW_CONFLICT; other++) {
+            assert_string_not_equal(kw_status_name(one), kw_status_name(other));
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        rig_test(unsafe_set_ups_cannot_happen_by_omission),
+        rig_test(bad_options_are_named),
+        rig_test(a_shorter_struct_gets_defaults_and_a_longer_one_must_not_ask_for_more),
+        rig_test(the_gate_works_alone),
+        rig_test(a_forked_child_gets_errors),
+        rig_test(its_threads_block_signals_and_the_callers_does_not),
+        rig_test(every_status_has_a_name_of_its_own),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
