@@ -265,8 +265,6 @@ kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_options 
     }
     self->source = (kw_source){.size = sizeof self->source,
                                .context = self,
-                               .load = load_one,
-                               .load_many = load_many,
                                .scan = scan_keys,
                                .count = count_keys,
                                .close = close_source};
@@ -281,6 +279,10 @@ kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_options 
     if (status != KW_OK) {
         close_source(self);
         return status;
+    }
+    if (self->table.options.value_expression != NULL) {
+        self->source.load = load_one;
+        self->source.load_many = load_many;
     }
     self->source.key_kind = self->column.key_kind;
     self->source.spell = self->table.options.spell != NULL ? spell_for_caller : self->column.spell;

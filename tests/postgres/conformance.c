@@ -42,10 +42,6 @@ static kw_source *new_source(bool integer_keys) {
     return opened;
 }
 
-static void install(void) {
-    assert_ok(kw_postgres_feed_install(&options, &error), &error);
-}
-
 static void new_log(void) {
     create_items("text");
     install();

@@ -59,8 +59,12 @@ void open_source(void) {
     assert_ok(kw_postgres_source_open(&source, &options, &error), &error);
 }
 
-void open_feed(void) {
+void install(void) {
     assert_ok(kw_postgres_feed_install(&options, &error), &error);
+}
+
+void open_feed(void) {
+    install();
     assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
     assert_caught_up(&reader, feed);
 }
@@ -70,6 +74,23 @@ void assert_source_refused(kw_status status, const char *cause) {
     assert_int_equal(kw_postgres_source_open(&refused, &options, &error), status);
     assert_null(refused);
     assert_contains(error.message, cause);
+}
+
+void assert_load_fails(const char *key, kw_status status, const char *cause) {
+    recorded_load record;
+    assert_true(recorded_load_init(&record, source, text_bytes(key)));
+    if (status == KW_ERR_TIMEOUT) {
+        record.load.deadline = kw_now() + KW_MILLISECONDS(100);
+    }
+    assert_int_equal(source->load(source->context, &record.load, &error), status);
+    assert_contains(error.message, cause);
+    recorded_load_clear(&record);
+}
+
+void assert_broken(const char *cause) {
+    assert_true(record_poll(&reader, feed) < 0);
+    assert_int_equal(reader.poll.outcome, KW_POLL_BROKEN);
+    assert_contains(reader.error.message, cause);
 }
 
 void assert_delivers(const char *keys) {

@@ -43,10 +43,15 @@ void end_our_sessions(void);
 
 void create_items(const char *key_type);
 void open_source(void);
+void install(void);
 /* Installs, opens, and brings `reader` to the head. */
 void open_feed(void);
 /* Expects open to fail with a message that holds `cause`. */
 void assert_source_refused(kw_status status, const char *cause);
+/* The same for a load. One that is to time out gets 100 ms. */
+void assert_load_fails(const char *key, kw_status status, const char *cause);
+/* Expects the next poll to say that the feed is broken. */
+void assert_broken(const char *cause);
 /* Expects the next polls to catch up with exactly these keys, which a space separates. */
 void assert_delivers(const char *keys);
 

@@ -9,7 +9,8 @@ int main(int argc, char **argv) {
     reconnect_admin();
     sql("CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN");
     tear_down(NULL);
-    int failed = run_conformance();
+    int failed = run_conformance() + run_spellings() + run_source() + run_feed() + run_install() +
+                 run_outages();
     PQfinish(admin);
     test_server_stop(server);
     return failed != 0;

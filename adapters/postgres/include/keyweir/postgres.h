@@ -17,7 +17,7 @@ typedef struct kw_postgres_options {
     const char *row_condition;    /* optional SQL: rows that fail it are absent */
     kw_spell_fn *spell;           /* optional: for a column whose equality is not built in */
     void *spell_context;
-    uint32_t max_connections; /* 16 */
+    uint32_t max_connections; /* for loads: 16. A scan and a feed each have one more */
     uint32_t max_idle;        /* connections kept open while unused: max_connections */
     kw_duration max_wait;     /* for a free connection: until the deadline */
     bool keep_installed;      /* the feed installs its triggers, and puts lost ones back */
@@ -29,11 +29,13 @@ typedef struct kw_postgres_options {
 
 /* Connects, and checks the table and the SQL. Refuses a standby, row-level security that applies to
  * the role, and a key column whose equality is neither built in nor given by `spell`. Without a
- * value_expression, every row's value is empty. */
+ * `value_expression` the source has no `load`, and serves only kw_check. Close it with
+ * kw_source_close. */
 KW_API kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_options *options,
                                          kw_error *error);
 
-/* Connects, and fails unless the triggers are installed or keep_installed is set. */
+/* Connects, and fails unless the triggers are installed or `keep_installed` is set. The feed writes
+ * to the database to prune its log. Close it with kw_feed_close. */
 KW_API kw_status kw_postgres_feed_open(kw_feed **feed, const kw_postgres_options *options,
                                        kw_error *error);
 

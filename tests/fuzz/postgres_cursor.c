@@ -1,0 +1,34 @@
+/* A cursor that is accepted must be written back byte for byte. Each input is also tried with a
+ * correct checksum, which the fuzzer would not find. */
+#include "postgres/cursor.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static kw_status expect_the_same(kw_poll *poll, const void *cursor, size_t length) {
+    assert(length == poll->cursor.length && memcmp(cursor, poll->cursor.data, length) == 0);
+    return KW_OK;
+}
+
+static void read_and_write(kw_bytes text) {
+    char *scratch = malloc(text.length);
+    kw_pg_cursor cursor;
+    if (kw_pg_cursor_read(&cursor, text, scratch)) {
+        kw_poll poll = {.cursor = text, .advance = expect_the_same};
+        kw_status status = kw_pg_cursor_advance(&cursor, &poll, NULL);
+        assert(status == KW_OK);
+    }
+    free(scratch);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    read_and_write((kw_bytes){data, size});
+    char *sealed = malloc(size + 10);
+    memcpy(sealed, data, size);
+    snprintf(sealed + size, 10, " %08x", kw_pg_checksum((const char *)data, size));
+    read_and_write((kw_bytes){sealed, size + 9});
+    free(sealed);
+    return 0;
+}

@@ -1,0 +1,209 @@
+/* Ways in which the feed could say "caught up" wrongly. */
+#include "database.h"
+
+static PGconn *slow; /* a session whose transactions stay open */
+
+static int set_up(void **state) {
+    (void)state;
+    create_items("int");
+    open_feed();
+    slow = session_at(server->url);
+    return 0;
+}
+
+static int tear_down_feed(void **state) {
+    PQfinish(slow);
+    return tear_down(state);
+}
+
+static void a_late_commit_is_neither_missed_nor_waited_for(void **state) {
+    (void)state;
+    sql_on(slow, "BEGIN; SAVEPOINT s; INSERT INTO items VALUES (1); RELEASE s");
+    sql("BEGIN; INSERT INTO items VALUES (2); PREPARE TRANSACTION 'later'");
+    sql("INSERT INTO items VALUES (3)");
+    sql("BEGIN; INSERT INTO items VALUES (4); ROLLBACK");
+    assert_delivers("3");
+    assert_delivers("");
+    sql("COMMIT PREPARED 'later'");
+    assert_delivers("2");
+    sql_on(slow, "COMMIT");
+    assert_delivers("1");
+    assert_delivers("");
+}
+
+static void a_lock_on_the_table_holds_up_no_poll(void **state) {
+    (void)state;
+    sql("INSERT INTO items VALUES (1)");
+    sql_on(slow, "BEGIN; LOCK items");
+    assert_delivers("1");
+}
+
+static void commits_behind_a_backlog_come_before_caught_up(void **state) {
+    (void)state;
+    sql_on(slow, "BEGIN; INSERT INTO items SELECT generate_series(1, 6000)");
+    sql("INSERT INTO items SELECT generate_series(6001, 17000)");
+    assert_ok(record_poll(&reader, feed), &reader.error);
+    assert_int_equal(reader.poll.outcome, KW_POLL_MORE);
+    sql_on(slow, "COMMIT");
+    sql("INSERT INTO items VALUES (17001)");
+    while (reader.poll.outcome == KW_POLL_MORE) {
+        size_t before = reader.keys.count;
+        assert_ok(record_poll(&reader, feed), &reader.error);
+        assert_in_range(reader.keys.count - before, 0, 5000);
+    }
+    assert_int_equal(reader.poll.outcome, KW_POLL_CAUGHT_UP);
+    assert_int_equal(reader.keys.count, 17001);
+    assert_true(key_list_has_range(&reader.keys, 1, 17001));
+}
+
+static void a_changed_key_shows_twice(void **state) {
+    (void)state;
+    sql("INSERT INTO items VALUES (1); UPDATE items SET id = 2");
+    assert_delivers("1 1 2");
+    assert_int_equal(reader.deleted.count, 1);
+}
+
+static void every_writer_is_recorded(void **state) {
+    (void)state;
+    sql("GRANT INSERT ON items TO bob");
+    sql_on(slow, "SET ROLE bob; SET search_path = ''; INSERT INTO public.items VALUES (1)");
+    sql("SET session_replication_role = replica; INSERT INTO items VALUES (2)");
+    assert_delivers("1 2");
+}
+
+static void unrecorded_changes_between_polls_are_a_gap(void **state) {
+    (void)state;
+    const char *changes[] = {
+        "TRUNCATE items",
+        "TRUNCATE " CHANGES,
+        "ALTER TABLE items DISABLE TRIGGER ALL",
+        "ALTER TABLE items DISABLE TRIGGER ALL; ALTER TABLE items ENABLE ALWAYS TRIGGER " FEED,
+        "ALTER TABLE items ENABLE TRIGGER " FEED,
+        "ALTER TABLE items ALTER id TYPE bigint USING id + 1",
+        "ALTER TABLE items RENAME id TO k; ALTER TABLE items RENAME k TO id",
+        "ALTER TABLE items RENAME TO other; ALTER TABLE other RENAME TO items",
+        "CREATE OR REPLACE FUNCTION " FEED "_record() RETURNS trigger SECURITY DEFINER"
+        " LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'",
+        "DROP TABLE " MARKS,
+        "DROP TABLE items; CREATE TABLE items (id int)"};
+    for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
+        sql("%s", changes[i]);
+        install();
+        assert_gap(&reader, feed);
+        sql("INSERT INTO items VALUES (1); DELETE FROM items");
+        assert_delivers("1 1");
+    }
+}
+
+static void harmless_upkeep_is_no_gap(void **state) {
+    (void)state;
+    install();
+    sql("ALTER TABLE items ADD note text; CREATE INDEX ON items (note); GRANT ALL ON items TO bob");
+    sql("VACUUM (FREEZE, ANALYZE) items, pg_trigger, pg_proc, " CHANGES);
+    end_our_sessions();
+    sql("INSERT INTO items VALUES (1)");
+    assert_delivers("1");
+}
+
+static void a_renamed_key_breaks_the_feed_and_no_writer(void **state) {
+    (void)state;
+    sql("INSERT INTO items VALUES (1)");
+    sql("ALTER TABLE items RENAME id TO k; INSERT INTO items VALUES (2)");
+    assert_broken("key column");
+    sql("DROP TABLE items");
+    assert_broken("no such table");
+}
+
+static void a_start_reaches_back_by_commit_time(void **state) {
+    (void)state;
+    sql_on(slow, "BEGIN; INSERT INTO items VALUES (1)");
+    sql("INSERT INTO items VALUES (2)");
+    sql("INSERT INTO " MARKS " SELECT now() - interval '6 min', life, 0, pg_current_snapshot()"
+        " FROM " MARKS " LIMIT 1");
+    sql_on(slow, "COMMIT");
+    reader.cursor_length = 0;
+    reader.history = KW_MINUTES(5);
+    assert_delivers("1");
+    assert_int_equal(reader.poll.history, KW_MINUTES(5));
+    reader.cursor_length = 0;
+    reader.history = KW_FOREVER;
+    assert_delivers("1 2");
+
+    sql("TRUNCATE items");
+    reader.cursor_length = 0;
+    assert_delivers("");
+    assert_int_equal(reader.poll.history, 0);
+}
+
+/* Lets time pass for the marks. A new session stores one, and prunes, with its first poll. */
+static void poll_after(const char *interval) {
+    sql("UPDATE " MARKS " SET at = at - interval '%s'", interval);
+    end_our_sessions();
+    assert_caught_up(&reader, feed);
+}
+
+static void the_log_keeps_its_retention_and_no_more(void **state) {
+    (void)state;
+    recorded_poll left_behind = reader;
+    left_behind.keys = left_behind.deleted = (key_list){0};
+    sql("INSERT INTO items SELECT generate_series(1, 10500)");
+    poll_after("1 min");
+    sql("INSERT INTO items VALUES (0)");
+    poll_after("59 min");
+    assert_string_equal(sql("SELECT count(*) FROM " CHANGES), "10501");
+    poll_after("2 min");
+    assert_delivers("");
+    assert_string_equal(sql("SELECT string_agg(key, ' ') FROM " CHANGES), "0");
+    assert_string_equal(sql("SELECT count(*) FROM " MARKS), "3");
+    assert_gap(&left_behind, feed);
+    recorded_poll_clear(&left_behind);
+}
+
+static void pruning_spares_an_open_transaction(void **state) {
+    (void)state;
+    sql_on(slow, "BEGIN; INSERT INTO items VALUES (1)");
+    sql("INSERT INTO items VALUES (2)");
+    poll_after("2 h");
+    poll_after("2 h");
+    sql_on(slow, "COMMIT");
+    assert_delivers("1");
+}
+
+static void pruning_by_hand_is_one_gap_despite_an_open_transaction(void **state) {
+    (void)state;
+    sql_on(slow, "BEGIN; INSERT INTO items VALUES (1)");
+    sql("INSERT INTO items VALUES (2)");
+    sql("DELETE FROM " CHANGES);
+    assert_gap(&reader, feed);
+    sql_on(slow, "COMMIT");
+    assert_delivers("1");
+}
+
+static void a_damaged_cursor_is_a_gap(void **state) {
+    (void)state;
+    for (size_t at = 0; at < reader.cursor_length; at += 3) {
+        reader.cursor[at] ^= 1;
+        assert_gap(&reader, feed);
+    }
+}
+
+#define FEED_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down_feed)
+
+int run_feed(void) {
+    const struct CMUnitTest tests[] = {
+        FEED_TEST(a_late_commit_is_neither_missed_nor_waited_for),
+        FEED_TEST(a_lock_on_the_table_holds_up_no_poll),
+        FEED_TEST(commits_behind_a_backlog_come_before_caught_up),
+        FEED_TEST(a_changed_key_shows_twice),
+        FEED_TEST(every_writer_is_recorded),
+        FEED_TEST(unrecorded_changes_between_polls_are_a_gap),
+        FEED_TEST(harmless_upkeep_is_no_gap),
+        FEED_TEST(a_renamed_key_breaks_the_feed_and_no_writer),
+        FEED_TEST(a_start_reaches_back_by_commit_time),
+        FEED_TEST(the_log_keeps_its_retention_and_no_more),
+        FEED_TEST(pruning_spares_an_open_transaction),
+        FEED_TEST(pruning_by_hand_is_one_gap_despite_an_open_transaction),
+        FEED_TEST(a_damaged_cursor_is_a_gap),
+    };
+    return cmocka_run_group_tests_name("PostgreSQL feed", tests, NULL, NULL);
+}

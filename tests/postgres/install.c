@@ -1,0 +1,227 @@
+/* Installing, repairing and removing the triggers, and the stored formats. */
+#include "database.h"
+
+#include "postgres/cursor.h"
+#include "support/failing_allocator.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void assert_feed_refused(const char *cause) {
+    kw_feed *refused = NULL;
+    assert_true(kw_postgres_feed_open(&refused, &options, &error) < 0);
+    assert_null(refused);
+    assert_contains(error.message, cause);
+}
+
+static void nothing_is_installed_unasked_or_left_behind(void **state) {
+    (void)state;
+    create_items("int");
+    assert_feed_refused("not installed");
+    open_feed();
+    assert_ok(kw_postgres_feed_uninstall(&options, &error), &error);
+    assert_broken("not installed");
+    sql("INSERT INTO items VALUES (1)");
+    assert_string_equal(sql("SELECT count(*) FROM (SELECT relname FROM pg_class UNION ALL"
+                            " SELECT proname FROM pg_proc) a WHERE relname LIKE 'keyweir%%'"),
+                        "0");
+    sql("CREATE VIEW listed AS TABLE items");
+    options.table = "listed";
+    options.keep_installed = true;
+    assert_feed_refused("a view");
+}
+
+static void keep_installed_puts_triggers_back(void **state) {
+    (void)state;
+    create_items("int");
+    options.keep_installed = true;
+    assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
+    assert_delivers("");
+    sql("DROP TABLE items");
+    assert_broken("does not exist");
+    create_items("int");
+    assert_gap(&reader, feed);
+    sql("INSERT INTO items VALUES (1)");
+    assert_delivers("1");
+
+    /* The repair must wait for this writer, which no trigger saw. */
+    sql("CREATE OR REPLACE FUNCTION " FEED "_record() RETURNS trigger LANGUAGE plpgsql"
+        " AS 'BEGIN RETURN NULL; END'");
+    sql("BEGIN; INSERT INTO items VALUES (2)");
+    assert_broken("lock timeout");
+}
+
+static void partitions_and_children_are_covered(void **state) {
+    (void)state;
+    sql("CREATE TABLE items (id int) PARTITION BY LIST (id);"
+        "CREATE TABLE one PARTITION OF items FOR VALUES IN (1)");
+    open_feed();
+    sql("CREATE TABLE two AS SELECT 2 AS id;"
+        "ALTER TABLE items ATTACH PARTITION two FOR VALUES IN (2)");
+    assert_gap(&reader, feed);
+    sql("UPDATE items SET id = 1; INSERT INTO two VALUES (2)");
+    assert_delivers("2 1 2");
+    sql("TRUNCATE two");
+    assert_gap(&reader, feed);
+    sql("ALTER TABLE two DISABLE TRIGGER ALL");
+    assert_broken("disabled");
+    install();
+    assert_gap(&reader, feed);
+
+    sql("DROP TABLE items; CREATE TABLE items (id int)");
+    install();
+    sql("CREATE TABLE child () INHERITS (items)");
+    assert_broken("missing");
+    install();
+    assert_gap(&reader, feed);
+    sql("INSERT INTO child VALUES (3)");
+    assert_delivers("3");
+}
+
+static void roles_need_only_the_documented_rights(void **state) {
+    (void)state;
+    create_items("int");
+    sql("ALTER TABLE items OWNER TO alice");
+    install();
+    assert_string_equal(
+        sql("SELECT proowner::regrole FROM pg_proc WHERE proname = '" FEED "_record'"), "alice");
+    options.url = url_for("bob", "postgres");
+    assert_feed_refused("grant it");
+    sql("GRANT SELECT, INSERT, DELETE ON " CHANGES ", " MARKS ", " PRUNED " TO bob");
+    open_feed();
+    sql("INSERT INTO items VALUES (1)");
+    assert_delivers("1");
+    assert_string_equal(sql("SELECT count(*) FROM " MARKS), "2");
+}
+
+static void names_stay_names_and_tables_stay_apart(void **state) {
+    (void)state;
+    create_items("int");
+    install();
+    options.schema = "My %s.'shop'";
+    options.table = "it\"ems; $$ <key> \\";
+    options.key_column = "k'\"%I";
+#define ODD "\"My %%s.'shop'\".\"it\"\"ems; $$ <key> \\\""
+    sql("CREATE SCHEMA \"My %%s.'shop'\"; CREATE TABLE " ODD " (\"k'\"\"%%I\" int, value text)");
+    open_source();
+    open_feed();
+    sql("INSERT INTO items VALUES (1); INSERT INTO " ODD " VALUES (2, 'two')");
+    assert_delivers("2");
+    assert_loads(source, "2", "two");
+    assert_ok(kw_postgres_feed_uninstall(&options, &error), &error);
+    assert_true(sql_is_true("SELECT key = '1' FROM " CHANGES));
+}
+
+static void a_migration_works_as_editors_save_it(void **state) {
+    (void)state;
+    options.url = NULL;
+    options.schema = "public";
+    char *migration = NULL;
+    assert_ok(kw_postgres_feed_sql(&migration, &options, &error), &error);
+    static char with_crlf[1 << 15];
+    char *end = with_crlf;
+    for (const char *byte = migration; *byte != '\0'; byte++) {
+        end = *byte == '\n' ? stpcpy(end, "\r\n") : mempcpy(end, byte, 1);
+    }
+    free(migration);
+    create_items("int");
+    sql("BEGIN; %s INSERT INTO items VALUES (1); COMMIT", with_crlf);
+    options.url = server->url;
+    assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
+    reader.history = KW_MINUTES(5);
+    assert_delivers("1");
+    assert_int_equal(reader.poll.history, KW_MINUTES(5));
+}
+
+/* The sample is a dump from another cluster, whose transaction numbers lie in this one's future. */
+static void the_stored_sample_still_opens(void **state) {
+    (void)state;
+    static char dump[1 << 14];
+    FILE *file = fopen(SAMPLE, "r");
+    assert_non_null(file);
+    assert_in_range(fread(dump, 1, sizeof dump, file), 1, sizeof dump - 1);
+    fclose(file);
+    sql("%s", dump);
+    const char *stored = sql("SELECT text FROM saved_cursor");
+    reader.cursor_length = (size_t)(stpcpy(reader.cursor, stored) - reader.cursor);
+    char scratch[200];
+    kw_pg_cursor cursor;
+    assert_true(kw_pg_cursor_read(&cursor, text_bytes(reader.cursor), scratch));
+    assert_string_equal(cursor.prunings, "3");
+    assert_string_equal(cursor.seen, "900001:900004:900001");
+    assert_string_equal(cursor.id, "65");
+
+    assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
+    assert_gap(&reader, feed);
+    sql("INSERT INTO items VALUES (3)");
+    assert_delivers("3");
+    sql("DELETE FROM " CHANGES " WHERE key = '3'");
+    assert_delivers("");
+}
+
+static bool worked(kw_status status) {
+    if (status != KW_ERR_MEMORY) {
+        assert_ok(status, &error);
+    }
+    return status == KW_OK;
+}
+
+static kw_status take_value(kw_load *load, const void *value, size_t length) {
+    (void)load;
+    assert_memory_equal(value, "some", length);
+    return KW_OK;
+}
+
+static kw_status take_cursor(kw_poll *poll, const void *cursor, size_t length) {
+    (void)poll;
+    assert_memory_equal(cursor, reader.cursor, length / 2);
+    return KW_OK;
+}
+
+static void use_a_source(void *context) {
+    (void)context;
+    kw_source *opened = NULL;
+    if (worked(kw_postgres_source_open(&opened, &options, &error))) {
+        kw_load load = {.key = {"1", 1}, .deadline = KW_FOREVER, .found = take_value};
+        worked(opened->load_many(opened->context, (kw_load *[]){&load, &load}, 2, &error));
+    }
+    kw_source_close(opened);
+}
+
+static void use_the_feed(void *context) {
+    (void)context;
+    kw_poll poll = {.cursor = {reader.cursor, reader.cursor_length},
+                    .deadline = KW_FOREVER,
+                    .advance = take_cursor};
+    worked(feed->poll(feed->context, &poll, &error));
+    kw_feed *opened = NULL;
+    worked(kw_postgres_feed_open(&opened, &options, &error));
+    kw_feed_close(opened);
+    char *migration = NULL;
+    worked(kw_postgres_feed_sql(&migration, &options, &error));
+    free(migration);
+}
+
+static void allocation_failures_are_errors(void **state) {
+    (void)state;
+    create_items("int");
+    sql("INSERT INTO items VALUES (1)");
+    open_feed();
+    allocator_sweep(use_a_source, NULL);
+    options.schema = "public";
+    allocator_sweep(use_the_feed, NULL);
+}
+
+int run_install(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(nothing_is_installed_unasked_or_left_behind),
+        TEST(keep_installed_puts_triggers_back),
+        TEST(partitions_and_children_are_covered),
+        TEST(roles_need_only_the_documented_rights),
+        TEST(names_stay_names_and_tables_stay_apart),
+        TEST(a_migration_works_as_editors_save_it),
+        TEST(the_stored_sample_still_opens),
+        TEST(allocation_failures_are_errors),
+    };
+    return cmocka_run_group_tests_name("PostgreSQL install", tests, NULL, NULL);
+}

@@ -1,0 +1,137 @@
+/* The server freezes, crashes, goes back in time, or turns into a standby. */
+#include "database.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+static int set_up(void **state) {
+    (void)state;
+    create_items("int");
+    sql("INSERT INTO items VALUES (1)");
+    open_source();
+    open_feed();
+    return 0;
+}
+
+static void assert_recovers(void) {
+    assert_loads(source, "1", "some");
+    assert_gap(&reader, feed);
+    sql("UPDATE items SET value = value WHERE id = 1");
+    assert_delivers("1");
+}
+
+static bool accepts_sessions(void) {
+    return PQping(server->url) == PQPING_OK;
+}
+
+/* Shuts the server down cleanly, runs a command in its directory, and starts it again. */
+static void restart_after(const char *command) {
+    kill(server->pid, SIGINT);
+    waitpid(server->pid, NULL, 0);
+    server->pid = 0;
+    char line[512];
+    snprintf(line, sizeof line, "cd '%s' && %s", server->directory, command);
+    assert_int_equal(system(line), 0);
+    test_server_restart(server);
+    assert_eventually(accepts_sessions());
+    reconnect_admin();
+}
+
+static void killed_sessions_fail_nothing(void **state) {
+    (void)state;
+    end_our_sessions();
+    assert_loads(source, "1", "some");
+    assert_delivers("");
+}
+
+static void a_frozen_server_times_out(void **state) {
+    (void)state;
+    test_server_pause(server);
+    assert_load_fails("1", KW_ERR_TIMEOUT, "deadline"); /* in a query */
+    assert_load_fails("1", KW_ERR_TIMEOUT, "deadline"); /* while connecting */
+    scan.cancel_at = 3;
+    assert_int_equal(record_scan(&scan, source), KW_ERR_CANCELLED);
+    test_server_resume(server);
+    assert_loads(source, "1", "some");
+}
+
+static void a_dead_server_is_a_failure(void **state) {
+    (void)state;
+    test_server_kill(server);
+    assert_load_fails("1", KW_ERR_IO, "127.0.0.1");
+    assert_int_equal(record_poll(&reader, feed), KW_ERR_IO);
+    test_server_restart(server);
+    reconnect_admin();
+    assert_recovers();
+}
+
+/* The postmaster lives on, but commits that had not reached the disk are gone. */
+static void a_crashed_backend_is_a_gap(void **state) {
+    (void)state;
+    PGconn *bystander = session_at(server->url);
+    kill(PQbackendPID(admin), SIGKILL);
+    assert_eventually(!PQconsumeInput(bystander));
+    PQfinish(bystander);
+    assert_eventually(accepts_sessions());
+    reconnect_admin();
+    assert_recovers();
+}
+
+static void a_restored_backup_is_a_gap(void **state) {
+    (void)state;
+    restart_after("cp -a data backup");
+    assert_recovers();
+    restart_after("rm -r data && mv backup data");
+    sql("INSERT INTO items VALUES (2)"); /* with a transaction number that the cursor has seen */
+    sql("INSERT INTO items VALUES (3)");
+    sql("INSERT INTO items VALUES (4)");
+    assert_recovers();
+}
+
+static void a_standby_is_refused_until_it_is_promoted(void **state) {
+    (void)state;
+    restart_after("touch data/standby.signal");
+    assert_load_fails("1", KW_ERR_IO, "standby");
+    assert_int_equal(record_scan(&scan, source), KW_ERR_IO);
+    assert_int_equal(record_poll(&reader, feed), KW_ERR_IO);
+    assert_source_refused(KW_ERR_IO, "standby");
+    char url[400];
+    snprintf(url, sizeof url, "%s?target_session_attrs=any", server->url);
+    options.url = url;
+    assert_source_refused(KW_ERR_UNSUPPORTED, "standby");
+    assert_true(sql_is_true("SELECT pg_promote()"));
+    assert_recovers();
+}
+
+static void a_guard_finds_what_others_insert(void **state) {
+    (void)state;
+    kw_guard *guard = NULL;
+    kw_guard_options settings = {
+        .size = sizeof settings, .name = "items", .source = source, .feed = feed};
+    assert_ok(kw_guard_open(&guard, &settings, &error), &error);
+    kw_call fresh = {.size = sizeof fresh, .timeout = KW_SECONDS(30), .flags = KW_FRESH};
+    kw_result result;
+    assert_int_equal(kw_get(guard, "002", 3, &fresh, &result, &error), KW_ABSENT);
+    sql("INSERT INTO items VALUES (2, 'two')");
+    assert_ok(kw_get(guard, "+2", 2, &fresh, &result, &error), &error);
+    assert_string_equal(result.value, "two");
+    kw_result_release(&result);
+    kw_guard_close(guard);
+}
+
+#define OUTAGE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int run_outages(void) {
+    const struct CMUnitTest tests[] = {
+        OUTAGE_TEST(killed_sessions_fail_nothing),
+        OUTAGE_TEST(a_guard_finds_what_others_insert),
+        OUTAGE_TEST(a_frozen_server_times_out),
+        OUTAGE_TEST(a_dead_server_is_a_failure),
+        OUTAGE_TEST(a_crashed_backend_is_a_gap),
+        OUTAGE_TEST(a_restored_backup_is_a_gap),
+        OUTAGE_TEST(a_standby_is_refused_until_it_is_promoted),
+    };
+    return cmocka_run_group_tests_name("PostgreSQL outages", tests, NULL, NULL);
+}
