@@ -37,9 +37,11 @@ int main(int argc, char **argv) {
     kw_error error;
     check(kw_filter_open(&filter, &options, &error), &error);
 
-    read_list(list, path, add, filter);
+    if (read_list(list, path, add, filter) == 0) {
+        warnx("%s has no entries, so no line will match", path);
+    }
     (void)fclose(list);
-    read_list(stdin, "standard input", print_if_listed, filter);
+    (void)read_list(stdin, "standard input", print_if_listed, filter);
 
     kw_filter_close(filter);
     return finish();

@@ -28,7 +28,7 @@ int main(int argc, char **argv) {
     kw_error error;
     check(kw_filter_open(&seen, &options, &error), &error);
 
-    read_list(stdin, "standard input", print_if_new, seen);
+    (void)read_list(stdin, "standard input", print_if_new, seen);
 
     kw_filter_close(seen);
     return finish();

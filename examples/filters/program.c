@@ -57,8 +57,9 @@ static kw_bytes trim(const char *text) {
     return (kw_bytes){text, length};
 }
 
-void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
-               void *context) {
+uint64_t read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
+                   void *context) {
+    uint64_t entries = 0;
     char *line = NULL;
     size_t room = 0;
     for (ssize_t length; (length = getline(&line, &room, list)) >= 0;) {
@@ -71,6 +72,7 @@ void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_byt
             const kw_bytes entry = trim(piece);
             if (entry.length > 0) {
                 visit(context, entry);
+                entries++;
             }
         }
     }
@@ -78,6 +80,7 @@ void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_byt
     if (!feof(list)) {
         err(EXIT_FAILURE, "cannot read %s", name);
     }
+    return entries;
 }
 
 static void fail_to_write(void) {

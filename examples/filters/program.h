@@ -17,9 +17,9 @@ char **read_command_line(int argc, char **argv, const char *usage, int operands,
 void check(kw_status status, const kw_error *error);
 
 /* Visits each line that is not blank, without its line ending, byte-order mark or surrounding
- * spaces. Exits if the list cannot be read. */
-void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
-               void *context);
+ * spaces. Gives their number, or exits if the list cannot be read. */
+uint64_t read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
+                   void *context);
 
 void print_entry(kw_bytes entry);
 

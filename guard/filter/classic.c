@@ -146,9 +146,15 @@ static bool test_counters(const kw_filter *filter, kw_hash hash) {
 
 static kw_status count_up(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *error) {
     (void)error;
+    uint64_t cells[KW_MAX_PROBES];
+    const uint32_t probes = filter->shape.probes;
+    for (uint32_t probe = 0; probe < probes; probe++) {
+        cells[probe] = cell_of(filter, hash, probe);
+        __builtin_prefetch(&filter->table.words[cells[probe] / COUNTERS_PER_WORD]);
+    }
     *was_new = false;
-    for (uint32_t probe = 0; probe < filter->shape.probes; probe++) {
-        *was_new |= step_counter(filter, cell_of(filter, hash, probe), true) == 0;
+    for (uint32_t probe = 0; probe < probes; probe++) {
+        *was_new |= step_counter(filter, cells[probe], true) == 0;
     }
     return KW_OK;
 }

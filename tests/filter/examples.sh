@@ -31,7 +31,7 @@ done
 seq 20000 >numbers
 cat numbers numbers | dedup | cmp - numbers
 seq 40000 | blacklist numbers | cmp - numbers
-expect 0 '' blacklist /dev/null <clean
+expect 0 '*has no entries, so no line will match' blacklist /dev/null <clean
 
 iconv -f UTF-8 -t UTF-16 clean >wide
 expect 1 '*wide*UTF-16*' blacklist wide </dev/null

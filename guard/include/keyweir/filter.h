@@ -35,7 +35,7 @@ typedef struct kw_filter_options {
      * rising rate. For a scalable filter, or one period of a windowed one, it is only the size to
      * start with: default 1,000. Required otherwise. No table may exceed 128 GiB. */
     uint64_t capacity;
-    /* Required: at least 1e-15 and below 1. A blocked filter also needs capacity / 2^63. */
+    /* Required: at least 1e-15 and below 1. For a blocked filter, also at least capacity / 2^63. */
     double error_rate;
     uint64_t seed; /* 0 for a random one */
 
@@ -79,8 +79,8 @@ KW_API kw_status kw_filter_plan(const kw_filter_options *options, kw_filter_info
  * add one new key at once, more than one may be told so.
  *
  * Blocked and classic adds take no lock and cannot fail. Counting and cuckoo filters hold a key as
- * often as it was added. A cuckoo filter that has no room, or holds the key up to eight times
- * already, gives KW_ERR_FULL and stays as it was. */
+ * often as it was added. A cuckoo filter that has no room, or already has the eight copies
+ * that fit in the key's buckets, gives KW_ERR_FULL and stays as it was. */
 KW_API kw_status kw_filter_add(kw_filter *filter, const void *key, size_t length, bool *was_new,
                                kw_error *error);
 
@@ -91,7 +91,8 @@ KW_API kw_status kw_filter_add_many(kw_filter *filter, const kw_bytes *keys, siz
 
 /* Lookups in blocked, classic, scalable and counting filters take no lock. The batch form
  * prefetches, which pays most on a filter that outgrows the processor's caches. */
-KW_API KW_DIRECT_CALL bool kw_filter_may_contain(const kw_filter *filter, const void *key, size_t length);
+KW_API KW_DIRECT_CALL bool kw_filter_may_contain(const kw_filter *filter, const void *key,
+                                                 size_t length);
 KW_API void kw_filter_may_contain_many(const kw_filter *filter, const kw_bytes *keys, size_t count,
                                        bool *answers);
 

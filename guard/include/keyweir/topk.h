@@ -1,6 +1,7 @@
 /* The most frequent keys of a stream, in fixed memory.
  *
- * Counts are estimates that err low, and are closest for the most frequent keys. Every call but
+ * Counts are estimates that err low, and are closest for the most frequent keys. They never age, so
+ * clear the sketch now and then to see what is frequent lately. Every call but
  * close is thread-safe. */
 #ifndef KEYWEIR_TOPK_H
 #define KEYWEIR_TOPK_H
@@ -16,8 +17,8 @@ typedef struct kw_topk_options {
     uint32_t k; /* keys to list: default 10, at most 1,000 */
     /* A longer key is counted as a whole, but listed cut to this: default 256, at most 4,096. */
     uint32_t max_key_length;
-    /* More tell the top from a longer tail, at 64 bytes each: default 16 k and at least 1,024; at
-     * most 2^24. */
+    /* Columns of the sketch, of 64 bytes each; more give closer counts. The default is 16 times k
+     * or 1,024, whichever is more. At most 2^24. */
     uint32_t width;
     uint64_t seed; /* 0 for a random one */
 } kw_topk_options;
