@@ -5,6 +5,7 @@
 
 #include <err.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,7 +88,8 @@ static void print_layout(const kw_filter_options *options, bool measure) {
     printf(" %14" PRIu64 " %11.2f %9.2f %7" PRIu32, info.bytes, (double)info.bytes / 1048576,
            (double)info.bits / (double)options->capacity, info.hashes);
     if (measure) {
-        const uint64_t probes = options->error_rate >= 0.001 ? 1000000 : 10000000;
+        /* Enough for a thousand false positives, within reason. */
+        const uint64_t probes = (uint64_t)fmin(fmax(1e5, round(1000 / options->error_rate)), 1e7);
         const uint64_t passed = count_false_positives(options, probes);
         printf("  %.4g%% (%" PRIu64 " of %" PRIu64 ")", 100 * (double)passed / (double)probes,
                passed, probes);

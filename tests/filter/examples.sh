@@ -43,7 +43,7 @@ expect 2 "*'extra'*" dedup extra
 
 expect 0 '*blocked*classic*22.89*13*scalable*counting*cuckoo*' filter-size 10000000 0.0001
 expect 0 "$(filter-size 1000000 0.001)" filter-size 1e6 0.1%
-expect 0 '*observed rate*blocked*0.[0-9]*% (* of 1000000)*' filter-size 10000 0.005 --measure
+expect 0 '*observed rate*blocked*0.[0-9]*% (* of 125000)*' filter-size 10000 0.008 --measure
 expect 2 "*N must*'1.5'*" filter-size 1.5 0.01
 expect 2 "*N must*'many'*" filter-size many 0.01
 expect 2 "*P must*'1'*" filter-size 100 1
