@@ -1,0 +1,20 @@
+/* The cache's servers, and what is done to them. */
+#ifndef HISTORY_CACHE_FAULTS_H
+#define HISTORY_CACHE_FAULTS_H
+
+#include "injector.h"
+
+typedef enum cache_kind {
+    CACHE_MEMORY,
+    CACHE_MEMCACHED,
+    CACHE_REDIS,
+    CACHE_REDIS_TLS,
+    CACHE_CLUSTER,
+    CACHE_SENTINEL
+} cache_kind;
+
+/* Starts the servers, names them in the world's backends, and fills the injector's deck. */
+void cache_servers_start(injector *injector, cache_kind kind);
+void cache_servers_stop(injector *injector);
+
+#endif

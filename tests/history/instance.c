@@ -1,0 +1,143 @@
+#include "instance.h"
+
+#include "writer.h"
+
+#include <string.h>
+
+enum { READERS = 4 };
+
+typedef struct instance {
+    world *world;
+    seat *seat;
+    uint32_t guard_number;
+    kw_guard *guard;
+} instance;
+
+typedef struct worker {
+    seat *seat;
+    reader reader;
+    pthread_t thread;
+} worker;
+
+static void log_line(void *context, kw_log_level level, const char *message) {
+    (void)level;
+    const instance *self = context;
+    note(self->world, "guard %u: %s", self->guard_number, message);
+}
+
+/* Quick rebuilds race the writes, while slow ones and long TTLs give a mistake time to show. */
+static kw_guard_options choose_options(instance *self, const adapters *parts, dice *dice) {
+    static const int rebuild_milliseconds[INSTANCES] = {25, 150, 1500};
+    static const double error_rates[INSTANCES] = {0.001, 0.02, 0.001};
+    ptrdiff_t seat = self->seat - self->world->seats;
+    kw_guard_options options = guard_options(parts);
+    options.context = self;
+    options.log = log_line;
+    options.snapshot_path = self->seat->snapshot_path;
+    options.open_without_filter = one_in(dice, 6);
+    options.error_rate = error_rates[seat];
+    options.rebuild_every = KW_MILLISECONDS(rebuild_milliseconds[seat]);
+    options.early_rebuild_gap = options.rebuild_every / 2;
+    options.max_lag = MAX_LAG;
+    options.max_clock_skew = KW_MILLISECONDS(5);
+    options.value_ttl = KW_SECONDS(3);
+    options.stale_ttl = one_in(dice, 2) ? KW_SECONDS(1) : 0;
+    options.max_miss_bytes = options.max_dirty_bytes = 64 << 10;
+    options.max_loads = 2 + roll(dice, 6);
+    options.max_queued_loads = 1 + roll(dice, 4);
+    options.timeout = KW_MILLISECONDS(500);
+    options.lease_ttl = KW_MILLISECONDS(300);
+    options.lease_wait = KW_MILLISECONDS(2);
+    return options;
+}
+
+/* A fault that is under way can fail these, so they are tried until they work. */
+static bool succeeds(const instance *self, kw_status status, const kw_error *error) {
+    if (status != KW_OK) {
+        note(self->world, "guard %u cannot open yet: %s", self->guard_number, error->message);
+        usleep(20000);
+    }
+    return status == KW_OK;
+}
+
+static void *keep_reading(void *argument) {
+    worker *self = argument;
+    while (!self->seat->told_to_close) {
+        read_some(&self->reader);
+    }
+    return NULL;
+}
+
+static void *keep_writing(void *argument) {
+    worker *self = argument;
+    world *world = self->reader.world;
+    writer writer = {.world = world,
+                     .sql = sql_open(&world->backends),
+                     .dice = split_dice(&self->reader.caller.dice)};
+    while (!self->seat->told_to_close) {
+        write_inside(&writer, self->seat, &self->reader);
+    }
+    sql_close(writer.sql);
+    return NULL;
+}
+
+/* Adds what only the guard's stats show to the tally. */
+static void watch_stats(const instance *self) {
+    _Atomic uint64_t *counts = self->world->tally.of;
+    kw_stats before = KW_STATS_INIT;
+    bool warm = false;
+    for (; !self->seat->told_to_close; usleep(5000)) {
+        kw_stats now = KW_STATS_INIT;
+        kw_error error;
+        if (kw_guard_stats(self->guard, &now, &error) != KW_OK) {
+            die("kw_guard_stats: %s", error.message);
+        }
+        counts[REBUILDS] += now.rebuilds - before.rebuilds;
+        counts[FAILED_REBUILDS] += now.rebuild_errors - before.rebuild_errors;
+        counts[GAPS] += now.gaps - before.gaps;
+        counts[LAPSES] += before.filter_trusted && strncmp(now.trust, "feed_", 5) == 0;
+        if (!warm && now.filter_trusted && meddler_completed_scans() == 0) {
+            warm = true;
+            counts[WARM_STARTS]++;
+        }
+        before = now;
+    }
+}
+
+static void serve(const instance *self, dice *dice) {
+    worker workers[READERS + 1];
+    for (int i = 0; i <= READERS; i++) {
+        workers[i] = (worker){.seat = self->seat,
+                              .reader = {.world = self->world,
+                                         .guard = self->guard,
+                                         .guard_number = self->guard_number,
+                                         .caller.dice = split_dice(dice)}};
+        workers[i].thread = start_thread(i < READERS ? keep_reading : keep_writing, &workers[i]);
+    }
+    self->seat->serving = true;
+    watch_stats(self);
+    for (int i = 0; i <= READERS; i++) {
+        pthread_join(workers[i].thread, NULL);
+    }
+}
+
+void instance_run(const char *directory, uint32_t seat_number, dice dice) {
+    world *world = world_open(directory);
+    instance self = {.world = world,
+                     .seat = &world->seats[seat_number],
+                     .guard_number = (uint32_t)++world->tally.of[GUARDS]};
+
+    adapters real;
+    kw_error error;
+    AWAIT(succeeds(&self, adapters_open(&real, &world->backends, &error), &error));
+    adapters meddled = meddle(&real, world, self.seat, split_dice(&dice));
+    kw_guard_options options = choose_options(&self, &meddled, &dice);
+    AWAIT(succeeds(&self, kw_guard_open(&self.guard, &options, &error), &error));
+    note(world, "guard %u is open in instance %u", self.guard_number, seat_number);
+
+    serve(&self, &dice);
+
+    kw_guard_close(self.guard);
+    adapters_close(&real);
+    world_close(world);
+}

@@ -1,0 +1,153 @@
+/* The instances' processes, and what is done to them. They die with the thread that runs this. */
+#include "injector.h"
+#include "instance.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+static pid_t *process_of(const injector *injector, uint32_t seat) {
+    return (pid_t *)injector->target + seat;
+}
+
+/* Whether the process has ended. Any end but the `expected` wait status fails the run. */
+static bool has_ended(const injector *injector, uint32_t seat, int expected) {
+    int status = 0;
+    if (waitpid(*process_of(injector, seat), &status, WNOHANG) == 0) {
+        return false;
+    }
+    if (status != expected) {
+        die("instance %u ended with %s %d", seat, WIFSIGNALED(status) ? "signal" : "exit status",
+            WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    }
+    return true;
+}
+
+static bool is_serving(const injector *injector, uint32_t seat) {
+    return !has_ended(injector, seat, -1) && injector->world->seats[seat].serving;
+}
+
+static void start(injector *injector, uint32_t seat) {
+    world *world = injector->world;
+    world->seats[seat].serving = false;
+    world->seats[seat].told_to_close = false;
+    char seat_text[16];
+    char seed[32];
+    snprintf(seat_text, sizeof seat_text, "%u", seat);
+    snprintf(seed, sizeof seed, "%" PRIu64, split_dice(&injector->dice).state);
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child == 0) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent) {
+            execl("/proc/self/exe", "test_history", INSTANCE_COMMAND, world->directory, seat_text,
+                  seed, (char *)NULL);
+        }
+        _exit(127);
+    }
+    if (child < 0) {
+        die("fork: %m");
+    }
+    *process_of(injector, seat) = child;
+}
+
+static uint32_t choose_victim(injector *injector) {
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        AWAIT(is_serving(injector, seat));
+    }
+    uint32_t victim = roll(&injector->dice, INSTANCES);
+    note(injector->world, "  instance %u", victim);
+    return victim;
+}
+
+static void pause_instance(injector *injector) {
+    pid_t process = *process_of(injector, choose_victim(injector));
+    kill(process, SIGSTOP);
+    let_it_last(injector);
+    kill(process, SIGCONT);
+}
+
+/* It has missed some writes, and mostly starts from the filter that it last saved. */
+static void bring_back(injector *injector, uint32_t seat) {
+    let_it_last(injector);
+    start(injector, seat);
+    AWAIT(is_serving(injector, seat));
+}
+
+static void kill_instance(injector *injector) {
+    uint32_t victim = choose_victim(injector);
+    seat *seat = &injector->world->seats[victim];
+    AWAIT(is_serving(injector, victim) && !atomic_exchange(&seat->transaction_lock, true));
+    kill(*process_of(injector, victim), SIGKILL);
+    AWAIT(has_ended(injector, victim, W_EXITCODE(0, SIGKILL)));
+    seat->transaction_lock = false;
+    if (one_in(&injector->dice, 2)) { /* a new host knows only what the feed's history tells it */
+        unlink(seat->snapshot_path);
+    }
+    bring_back(injector, victim);
+}
+
+static void restart_instance(injector *injector) {
+    uint32_t victim = choose_victim(injector);
+    injector->world->seats[victim].told_to_close = true;
+    AWAIT(has_ended(injector, victim, 0));
+    bring_back(injector, victim);
+}
+
+static void fail_loads(injector *injector) {
+    with_breakage(injector, BREAK_LOADS, let_it_last);
+}
+
+static void await_failed_rebuild(injector *injector) {
+    const _Atomic uint64_t *failed = &injector->world->tally.of[FAILED_REBUILDS];
+    uint64_t before = *failed;
+    AWAIT(*failed > before);
+    let_it_last(injector);
+}
+
+static void fail_scans(injector *injector) {
+    with_breakage(injector, BREAK_SCANS, await_failed_rebuild);
+}
+
+static void fail_removes(injector *injector) {
+    with_breakage(injector, BREAK_REMOVES, let_it_last);
+}
+
+static void cut_feed(injector *injector) {
+    with_breakage(injector, BREAK_FEED, let_it_last);
+}
+
+void *run_instance_faults(void *argument) {
+    injector *injector = argument;
+    pid_t processes[INSTANCES];
+    injector->target = processes;
+    injector->longest_rest = KW_MILLISECONDS(240);
+    injector_add(injector, INSTANCE_PAUSED, pause_instance);
+    injector_add(injector, INSTANCE_KILLED, kill_instance);
+    injector_add(injector, INSTANCE_RESTARTED, restart_instance);
+    injector_add(injector, LOADS_FAILING, fail_loads);
+    injector_add(injector, SCANS_FAILING, fail_scans);
+    injector_add(injector, REMOVES_FAILING, fail_removes);
+    injector_add(injector, FEED_CUT, cut_feed);
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        char *path = injector->world->seats[seat].snapshot_path;
+        snprintf(path, sizeof injector->world->seats[seat].snapshot_path, "%s/filter-%u",
+                 injector->world->directory, seat);
+        start(injector, seat);
+    }
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        AWAIT(is_serving(injector, seat));
+    }
+
+    injector_run(injector);
+
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        injector->world->seats[seat].told_to_close = true;
+    }
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        AWAIT(has_ended(injector, seat, 0));
+    }
+    injector->target = NULL;
+    return NULL;
+}

@@ -1,0 +1,131 @@
+#include "round.h"
+
+#include "writer.h"
+
+#include "support/servers.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { INSTANCE_INJECTOR, DATABASE_INJECTOR, CACHE_INJECTOR, INJECTORS };
+enum { OUTSIDE_WRITERS = 2 };
+
+/* Static, for explain_failure. */
+static struct {
+    world *world;
+    char command[512];
+    kw_duration length;
+    injector injectors[INJECTORS];
+} current;
+
+static void explain_failure(void) {
+    print_journal_end(current.world);
+    fprintf(stderr, "To run this round again: %s\n", current.command);
+}
+
+static void *keep_writing_outside(void *argument) {
+    writer *self = argument;
+    const backends *backends = &self->world->backends;
+    kw_feed *stream = NULL;
+    kw_error error;
+    if (backends->stream_feed && feed_open(&stream, backends, &error) != KW_OK) {
+        die("%s", error.message);
+    }
+    while (!self->world->over) {
+        write_outside(self, stream);
+    }
+    kw_feed_close(stream);
+    return NULL;
+}
+
+static void stop_if_violated(void) {
+    if (current.world->violated) {
+        die("A promise was broken.");
+    }
+}
+
+/* What the round has yet to see, or NULL. */
+static const char *lacking(void) {
+    for (int i = 0; i < INJECTORS; i++) {
+        if (!current.injectors[i].dealt_whole_deck) {
+            return "faults";
+        }
+    }
+    tally_kind kind = tally_lacking(&current.world->tally);
+    return kind == TALLY_KINDS ? NULL : tally_text(kind);
+}
+
+static void *referee(void *unused) {
+    kw_instant end = kw_now() + current.length;
+    const char *noted = NULL;
+    for (const char *lack; (lack = lacking()) != NULL || kw_now() < end; usleep(5000)) {
+        stop_if_violated();
+        if (lack != noted && lack != NULL && kw_now() > end) {
+            note(current.world, "the round goes on. Too few: %s", noted = lack);
+        }
+        if (lack != NULL && kw_now() > end + 2 * PATIENCE) {
+            die("The round proves nothing. Too few: %s", lack);
+        }
+    }
+    current.world->over = true;
+    return unused;
+}
+
+static void play(world *world, dice *dice) {
+    writer writers[OUTSIDE_WRITERS];
+    for (int i = 0; i < OUTSIDE_WRITERS; i++) {
+        writers[i] =
+            (writer){.world = world, .sql = sql_open(&world->backends), .dice = split_dice(dice)};
+    }
+    write_stock(&writers[0]);
+    kw_error error;
+    if (!world->backends.stream_feed && install_triggers(&world->backends, &error) != KW_OK) {
+        die("%s", error.message);
+    }
+
+    pthread_t threads[] = {start_thread(run_instance_faults, &current.injectors[INSTANCE_INJECTOR]),
+                           start_thread(run_database_faults, &current.injectors[DATABASE_INJECTOR]),
+                           start_thread(keep_writing_outside, &writers[0]),
+                           start_thread(keep_writing_outside, &writers[1]),
+                           start_thread(referee, NULL)};
+    injector_run(&current.injectors[CACHE_INJECTOR]); /* servers restart on the main thread */
+    for (size_t i = 0; i < sizeof threads / sizeof threads[0]; i++) {
+        pthread_join(threads[i], NULL);
+    }
+    for (int i = 0; i < OUTSIDE_WRITERS; i++) {
+        sql_close(writers[i].sql);
+    }
+    stop_if_violated();
+}
+
+void round_run(const setup *setup, uint64_t seed, unsigned seconds, tally *total) {
+    snprintf(current.command, sizeof current.command, "%s %s %u %" PRIu64, program_invocation_name,
+             setup->name, seconds, seed);
+    printf("%s\n", current.command);
+    fflush(stdout);
+
+    const char *directory = test_directory();
+    world *world = current.world = world_open(directory);
+    snprintf(world->directory, sizeof world->directory, "%s", directory);
+    last_words = explain_failure;
+    current.length = KW_SECONDS(seconds);
+    dice dice = {kw_scramble(seed)};
+    for (int i = 0; i < INJECTORS; i++) {
+        current.injectors[i] = (injector){.world = world, .dice = split_dice(&dice)};
+    }
+
+    test_server *postgres = setup->database == DATABASE_POSTGRES ? test_postgres_start(NULL) : NULL;
+    world->backends = backends_create(setup->database, postgres != NULL ? postgres->url : NULL);
+    world->backends.stream_feed = setup->stream_feed;
+    cache_servers_start(&current.injectors[CACHE_INJECTOR], setup->cache);
+    world->began = kw_now();
+
+    play(world, &dice);
+
+    tally_add(total, &world->tally);
+    cache_servers_stop(&current.injectors[CACHE_INJECTOR]);
+    test_server_stop(postgres);
+    last_words = NULL;
+    world_close(world);
+}

@@ -1,0 +1,24 @@
+/* Inserts, updates and deletes rows with plain SQL, and keeps the ledger. */
+#ifndef HISTORY_WRITER_H
+#define HISTORY_WRITER_H
+
+#include "reader.h"
+#include "sql.h"
+
+/* For one thread. */
+typedef struct writer {
+    world *world;
+    sql *sql;
+    dice dice;
+    tally tally;
+} writer;
+
+/* Fills the table before any guard opens. */
+void write_stock(writer *writer);
+
+/* One transaction, reported to the reader's guard and then read back. */
+void write_inside(writer *writer, seat *seat, reader *reader);
+/* One transaction that no guard is told of. It is published to `stream`, unless that is NULL. */
+void write_outside(writer *writer, const kw_feed *stream);
+
+#endif
