@@ -118,6 +118,10 @@ static void note_success(kw_store *store) {
     const bool was_open = atomic_exchange(&store->failures, 0) >= KW_BREAKER_FAILURES;
     kw_lock(&store->upkeep.lock);
     kw_error_reset(&store->error);
+    if (!was_open) {
+        store->partly_up_until =
+            kw_after(kw_clock_now(&store->setup->clock), store->setup->options.cache_timeout);
+    }
     kw_monitor_notify(&store->upkeep);
     kw_unlock(&store->upkeep.lock);
     if (was_open) {
@@ -134,8 +138,12 @@ static void note_errors(kw_store *store, size_t failed, kw_error *error) {
 static void note_failure(kw_store *store, const kw_error *error) {
     kw_lock(&store->upkeep.lock);
     (void)kw_pass_on(&store->error, error);
-    store->probe_at = kw_clock_now(&store->setup->clock) + PROBE_EVERY;
-    const bool opens = ++store->failures == KW_BREAKER_FAILURES;
+    const kw_instant now = kw_clock_now(&store->setup->clock);
+    store->probe_at = now + PROBE_EVERY;
+    /* With one dead server of several, runs of failures come by chance, many times a second. */
+    const bool by_chance =
+        store->failures == KW_BREAKER_FAILURES - 1 && now < store->partly_up_until;
+    const bool opens = !by_chance && ++store->failures == KW_BREAKER_FAILURES;
     kw_monitor_notify(&store->upkeep);
     kw_unlock(&store->upkeep.lock);
     if (opens) {

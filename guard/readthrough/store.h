@@ -40,8 +40,9 @@ typedef struct kw_store {
     alignas(KW_CACHE_LINE) kw_backlog dirty; /* cache keys, under their canonical key's hash */
     _Atomic uint64_t serials;
     _Atomic kw_instant probe_at; /* while the breaker is open */
-    kw_monitor upkeep;           /* woken when there is background work; guards `error` */
+    kw_monitor upkeep;           /* woken when there is background work; guards the rest */
     kw_error error;
+    kw_instant partly_up_until; /* failures and successes were mixed just now */
 } kw_store;
 
 /* `store` starts zeroed, and is destroyed whether or not this succeeds. */

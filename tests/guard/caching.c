@@ -310,6 +310,23 @@ TEST(a_failing_database_gets_hits_and_then_stale_values) {
     assert_hit(ask(A, 7), 1);
 }
 
+TEST(a_cache_that_fails_for_some_keys_stays_in_use_for_the_others) {
+    commit_range(1, 10, 1);
+    start(A);
+    fail_cache(A, KW_ERR_IO);
+    assert_loaded(ask(A, 1), 1);
+    fail_cache(A, KW_OK);
+    assert_loaded(ask(A, 1), 1);
+    fail_cache(A, KW_ERR_IO);
+    for (int id = 2; id <= 9; id++) {
+        assert_loaded(ask(A, id), 1);
+    }
+    assert_false(stats_of(A).breaker_open);
+    advance(KW_MINUTES(1));
+    assert_loaded(ask(A, 10), 1);
+    assert_true(stats_of(A).breaker_open);
+}
+
 TEST(the_breaker_keeps_lookups_away_from_a_failing_cache) {
     commit_range(1, 10, 1);
     start(A);
@@ -404,6 +421,7 @@ int main(void) {
         rig_test(a_refresh_replaces_only_the_entry_that_it_read),
         rig_test(a_refresh_that_finds_no_row_removes_the_value),
         rig_test(a_failing_database_gets_hits_and_then_stale_values),
+        rig_test(a_cache_that_fails_for_some_keys_stays_in_use_for_the_others),
         rig_test(the_breaker_keeps_lookups_away_from_a_failing_cache),
         rig_test(close_makes_a_last_try_at_dirty_keys),
         rig_test(a_null_marker_is_shared_until_a_write_or_its_ttl),
