@@ -71,16 +71,15 @@ static bool test_bits(const kw_filter *filter, kw_hash hash) {
 /* Reads everything first: the loads overlap, which they could not between atomic writes. */
 static kw_status set_bits(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *error) {
     (void)error;
-    uint64_t clear[KW_MAX_PROBES];
-    size_t count = 0;
+    uint64_t missing = 0; /* a bit for each probe */
     for (uint32_t probe = 0; probe < filter->shape.probes; probe++) {
-        clear[count] = cell_of(filter, hash, probe);
-        count += !bit_is_set(filter, clear[count]);
+        missing |= (uint64_t)!bit_is_set(filter, cell_of(filter, hash, probe)) << probe;
     }
-    for (size_t i = 0; i < count; i++) {
-        kw_word_set(&filter->table.words[clear[i] / 64], UINT64_C(1) << (clear[i] % 64));
+    *was_new = missing != 0;
+    for (; missing != 0; missing &= missing - 1) {
+        const uint64_t bit = cell_of(filter, hash, (uint32_t)__builtin_ctzll(missing));
+        kw_word_set(&filter->table.words[bit / 64], UINT64_C(1) << (bit % 64));
     }
-    *was_new = count > 0;
     return KW_OK;
 }
 

@@ -43,7 +43,7 @@ KERNEL_INLINE kw_hash widen(uint64_t hash) {
     return (kw_hash){hash, hash};
 }
 
-KERNEL_APART bool later_stages_have(const kw_filter *filter, kw_hash hash) {
+KERNEL_INLINE bool later_stages_have(const kw_filter *filter, kw_hash hash) {
     for (uint32_t stage = 1; stage < filter->shape.probes; stage++) {
         if (!stage_has(filter, stage, hash)) {
             return false;
@@ -52,11 +52,15 @@ KERNEL_APART bool later_stages_have(const kw_filter *filter, kw_hash hash) {
     return true;
 }
 
+KERNEL_APART bool test_later_stages(const kw_filter *filter, kw_hash hash) {
+    return later_stages_have(filter, hash);
+}
+
 KERNEL_ENTRY bool test(const kw_filter *filter, kw_hash hash) {
     const bool passed = stage_has(filter, 0, hash);
     /* Written as arithmetic so that a filter of one stage does not branch on its answer. */
     if (__builtin_expect((filter->shape.probes & -(uint32_t)passed) > 1, 0)) {
-        return later_stages_have(filter, hash);
+        return test_later_stages(filter, hash);
     }
     return passed;
 }

@@ -20,9 +20,10 @@
 #define CHUNK_WORDS 2048U
 
 struct kw_stream {
-    XXH3_state_t checksum; /* of all that has passed so far */
-    int file;              /* or -1, for a buffer */
-    uint8_t *written;      /* the buffer being filled, and its size */
+    XXH3_state_t checksum;                            /* of all that has passed so far */
+    int file;                                         /* or -1, for a buffer */
+    int (*append)(kw_stream *stream, kw_bytes bytes); /* gives an errno value */
+    uint8_t *written;                                 /* the buffer being filled, and its size */
     size_t room;
     const uint8_t *source; /* the buffer being read */
     uint64_t position;
@@ -51,14 +52,14 @@ static kw_status explain(kw_status status, const char *verb, const char *subject
 
 /* Writing */
 
-static int append_to_file(int file, const uint8_t *data, size_t length) {
-    while (length > 0) {
-        const ssize_t done = TEMP_FAILURE_RETRY(write(file, data, length));
-        if (done < 0) {
+static int append_to_file(kw_stream *stream, kw_bytes bytes) {
+    for (size_t done = 0; done < bytes.length;) {
+        const ssize_t more = TEMP_FAILURE_RETRY(
+            write(stream->file, (const uint8_t *)bytes.data + done, bytes.length - done));
+        if (more < 0) {
             return errno;
         }
-        data += done;
-        length -= (size_t)done;
+        done += (size_t)more;
     }
     return 0;
 }
@@ -78,13 +79,11 @@ static int append_to_buffer(kw_stream *stream, kw_bytes bytes) {
 }
 
 void kw_stream_put_bytes(kw_stream *stream, kw_bytes bytes) {
-    if (stream->failure != 0) {
-        return;
+    if (stream->failure == 0) {
+        stream->failure = stream->append(stream, bytes);
+        stream->position += bytes.length;
+        (void)XXH3_64bits_update(&stream->checksum, bytes.data, bytes.length);
     }
-    (void)XXH3_64bits_update(&stream->checksum, bytes.data, bytes.length);
-    stream->failure = stream->file >= 0 ? append_to_file(stream->file, bytes.data, bytes.length)
-                                        : append_to_buffer(stream, bytes);
-    stream->position += bytes.length;
 }
 
 void kw_stream_put(kw_stream *stream, uint64_t number) {
@@ -152,7 +151,7 @@ kw_status kw_save_file(kw_content content, kw_body_writer write_body, const void
     char draft[PATH_MAX];
     int failure = ENAMETOOLONG;
     if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) < (int)sizeof draft) {
-        kw_stream stream = {.file = mkostemp(draft, O_CLOEXEC)};
+        kw_stream stream = {.file = mkostemp(draft, O_CLOEXEC), .append = append_to_file};
         failure = errno;
         if (stream.file >= 0) {
             write_whole(&stream, content, write_body, object);
@@ -166,7 +165,7 @@ kw_status kw_save_buffer(kw_content content, kw_body_writer write_body, const vo
                          void **data, size_t *length, kw_error *error) {
     *data = NULL;
     *length = 0;
-    kw_stream stream = {.file = -1};
+    kw_stream stream = {.file = -1, .append = append_to_buffer};
     write_whole(&stream, content, write_body, object);
     if (stream.failure != 0) {
         free(stream.written);

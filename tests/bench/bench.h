@@ -28,7 +28,7 @@ bool bench_group(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Ends the run unless `status` is KW_OK, or `pointer` is not NULL. */
 void bench_check(kw_status status, const kw_error *error);
-void *bench_need(void *pointer);
+void *bench_need(void *pointer) __attribute__((returns_nonnull));
 
 typedef struct bench_target {
     enum { BENCH_NO_TARGET, BENCH_AT_LEAST, BENCH_AT_MOST } kind;

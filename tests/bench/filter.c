@@ -38,6 +38,8 @@ typedef struct racer {
     size_t subject;
     subject_loop loop;
     work work;
+    uint32_t
+        first_key; /* apart for each loop of a subject, so none meets keys that another added */
 } racer;
 
 typedef struct race {
@@ -67,7 +69,8 @@ static void fill(field *on, size_t index) {
 static void open_field(field *on, size_t length) {
     const subject *const all[MAX_SUBJECTS] = {&keyweir_subject, &libbloom_subject, &floor_subject,
                                               &boost_one_block_subject, &boost_two_blocks_subject};
-    on->keys = bench_keys_open(length <= 36 ? MILLION : MILLION / 5, length);
+    const bool short_rounds = bench_is_quick() || is_large(on) || length > 36;
+    on->keys = bench_keys_open(short_rounds ? MILLION / 4 : MILLION, length);
     uint64_t our_bits = 0;
     for (size_t i = 0; i < MAX_SUBJECTS && all[i] != NULL; i++, on->count++) {
         on->subjects[i] = all[i];
@@ -105,7 +108,7 @@ static void report_size(field *on, size_t index) {
 static void prepare(void *context, size_t round) {
     const racer *const self = context;
     field *const on = self->field;
-    const uint32_t first = (uint32_t)(round * on->keys.count);
+    const uint32_t first = self->first_key + (uint32_t)(round * on->keys.count);
     bench_keys_number(&on->keys, self->work == PRESENT ? first % (on->millions * MILLION)
                                                        : BENCH_FIRST_ABSENT + first);
     /* A large filter takes a round's keys on top of its own. */
@@ -169,8 +172,10 @@ static void run_race(race *all, field *on, work what) {
         racer entrant = {.field = on, .subject = i, .work = what};
         entrant.loop = what == INSERT ? one->add_each : one->ask_each;
         enter(all, entrant, one->name, "");
+        entrant.first_key += (BENCH_MAX_ROUNDS + 1) * MILLION;
         entrant.loop = what == ABSENT ? one->ask_inlined : NULL;
         enter(all, entrant, one->name, "-inlined");
+        entrant.first_key += (BENCH_MAX_ROUNDS + 1) * MILLION;
         entrant.loop = what == INSERT ? one->add_batch : what == LATENCY ? NULL : one->ask_batch;
         enter(all, entrant, one->name, "-batch");
     }

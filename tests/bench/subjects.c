@@ -152,7 +152,7 @@ static void *floor_open(uint64_t capacity, double rate, uint64_t bits) {
     *table = (floor_table){.count = bits / 8, .seed = capacity, .mapped = bits / 8 + 2 * HUGE_PAGE};
     table->mapping =
         mmap(NULL, table->mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    (void)bench_need(table->mapping != MAP_FAILED ? table->mapping : NULL);
+    table->mapping = bench_need(table->mapping != MAP_FAILED ? table->mapping : NULL);
     (void)madvise(table->mapping, table->mapped, MADV_HUGEPAGE);
     table->bytes = table->mapping + -(uintptr_t)table->mapping % HUGE_PAGE;
     memset(table->bytes, 1, table->count);
