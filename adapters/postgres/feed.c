@@ -65,7 +65,8 @@ static const char page_sql[] =
     "     SELECT xid, id, key, deleted FROM <changes>"
     "     WHERE (xid, id) > (greatest(first_xid, last_xid),"
     "         CASE WHEN last_xid >= first_xid THEN last_id ELSE 0 END)"
-    "       AND xid <= final_xid AND pg_visible_in_snapshot(xid, target)"
+    "       AND xid <= final_xid AND xid < pg_snapshot_xmax(target)"
+    "       AND pg_visible_in_snapshot(xid, target)"
     "     ORDER BY xid, id" LIMIT(
         PAGE_ROWS) ") c"
                    "   WHERE final_xid >= last_xid AND seen IS NOT NULL ORDER BY xid, id" LIMIT(

@@ -31,6 +31,17 @@ static void a_late_commit_is_neither_missed_nor_waited_for(void **state) {
     assert_delivers("");
 }
 
+static void polls_do_not_read_an_open_transaction(void **state) {
+    (void)state;
+    sql_on(slow, "BEGIN; INSERT INTO items SELECT generate_series(1, 500)");
+    assert_delivers("");
+    assert_delivers("");
+    end_our_sessions(); /* which makes them report their statistics */
+    assert_eventually(sql_is_true("SELECT pg_stat_get_numscans('" CHANGES "_pkey'::regclass) > 0"));
+    assert_string_equal(sql("SELECT pg_stat_get_tuples_returned('" CHANGES "_pkey'::regclass)"),
+                        "0");
+}
+
 static void a_lock_on_the_table_holds_up_no_poll(void **state) {
     (void)state;
     sql("INSERT INTO items VALUES (1)");
@@ -192,6 +203,7 @@ static void a_damaged_cursor_is_a_gap(void **state) {
 int run_feed(void) {
     const struct CMUnitTest tests[] = {
         FEED_TEST(a_late_commit_is_neither_missed_nor_waited_for),
+        FEED_TEST(polls_do_not_read_an_open_transaction),
         FEED_TEST(a_lock_on_the_table_holds_up_no_poll),
         FEED_TEST(commits_behind_a_backlog_come_before_caught_up),
         FEED_TEST(a_changed_key_shows_twice),
