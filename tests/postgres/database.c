@@ -119,7 +119,8 @@ int tear_down(void **state) {
                                     .table = "items",
                                     .key_column = "id",
                                     .value_expression = "value"};
-    /* A test that failed may have left a session with a lock. */
+    /* A test that failed may have left the server paused, or a session with a lock. */
+    test_server_resume(server);
     sql("ROLLBACK; RESET ROLE; RESET session_replication_role;"
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
         " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid();"
