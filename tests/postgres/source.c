@@ -65,6 +65,29 @@ static void values_may_be_binary_or_null(void **state) {
     assert_null(source->load);
 }
 
+static void a_batch_keeps_odd_keys_apart(void **state) {
+    (void)state;
+    const char *keys[] = {"", "NULL", "a\",\"b", "{", "\\", " a ", "a"};
+    enum { COUNT = sizeof keys / sizeof *keys };
+    sql("CREATE TABLE stored (id text); CREATE VIEW items AS SELECT id, id AS value FROM stored");
+    open_source();
+    recorded_load records[COUNT];
+    kw_load *loads[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        sql("INSERT INTO stored VALUES ('%s'), ('%s')", keys[i], keys[i]);
+        recorded_load_init(&records[i], source, text_bytes(keys[i]));
+        loads[i] = &records[i].load;
+    }
+    assert_ok(source->load_many(source->context, loads, COUNT, &error), &error);
+    assert_ok(record_scan(&scan, source), &scan.error);
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_non_null(records[i].value);
+        assert_string_equal(records[i].value, keys[i]);
+        assert_true(key_list_has(&scan.keys, keys[i]));
+        recorded_load_clear(&records[i]);
+    }
+}
+
 static void bad_data_in_a_row_is_a_failure(void **state) {
     (void)state;
     create_items("int");
@@ -179,6 +202,7 @@ int run_source(void) {
         TEST(errors_hold_no_password),
         TEST(notices_are_not_printed),
         TEST(values_may_be_binary_or_null),
+        TEST(a_batch_keeps_odd_keys_apart),
         TEST(bad_data_in_a_row_is_a_failure),
         TEST(a_scan_lists_rows_that_may_appear_later),
         TEST(every_kind_of_table_is_scanned_with_nothing_held),
