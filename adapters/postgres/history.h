@@ -8,8 +8,8 @@
 
 /* Whether rows were pruned that a position had not seen. <pruned> must be left-joined. */
 #define KW_PG_PRUNED_PAST(prunings, seen)                                                          \
-    "(coalesce(times, 0) <> " prunings " AND coalesce(newest >= pg_snapshot_xmin(" seen "), "      \
-                                                                                        "true))"
+    "(coalesce(times, 0) <> " prunings " AND"                                                      \
+    " coalesce(newest >= pg_snapshot_xmin(" seen "), true))"
 
 typedef struct kw_pg_history {
     kw_pg_log *log;
