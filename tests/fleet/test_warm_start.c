@@ -8,7 +8,10 @@
 
 enum { NEW = 1000, NEW_ROWS = 20, JUNK = 100000000 };
 
+/* A start replays one value TTL of the feed. With a long one, that alone would find the new rows.
+ */
 static void save_a_filter(fleet *fleet) {
+    fleet->a.options.value_ttl = fleet->a.options.max_clock_skew = KW_MILLISECONDS(1);
     fleet->a.options.snapshot_path = fleet->snapshot_path;
     member_open(fleet, &fleet->a);
     assert_true(fleet->a.scanned);
@@ -19,6 +22,7 @@ static void write_while_it_is_down(fleet *fleet) {
     for (int key = NEW; key < NEW + NEW_ROWS; key++) {
         outsider_writes(fleet, key, "new");
     }
+    usleep(20000); /* longer than that replay */
 }
 
 static void assert_filter_knows_the_new_rows(const member *member) {

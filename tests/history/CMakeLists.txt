@@ -19,8 +19,10 @@ add_executable(test_history
 keyweir_compile_settings(test_history)
 target_link_libraries(test_history PRIVATE history_judge test_backends)
 
+set(seed 0)
 foreach(setup sqlite-redis sqlite-memcached sqlite-memory sqlite-stream sqlite-tls-stream
               sqlite-cluster-stream postgres-redis postgres-sentinel-stream)
-  add_test(NAME history_${setup} COMMAND test_history ${setup})
+  math(EXPR seed "${seed} + 1")
+  add_test(NAME history_${setup} COMMAND test_history ${setup} 2 ${seed})
   set_tests_properties(history_${setup} PROPERTIES TIMEOUT 600 PROCESSORS 2)
 endforeach()

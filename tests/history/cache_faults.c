@@ -49,8 +49,13 @@ static void pause_cache(injector *injector) {
     test_server_resume(server);
 }
 
+/* In a cluster it spares the stream's shard. A guard that is the first to find the stream gone
+ * cannot know that there was one, and the values on the other shards would last out their TTL. */
 static void flush_redis(injector *injector) {
-    test_redis_await(some_primary(injector), "FLUSHALL", "OK");
+    const test_cluster *cluster = ((cache_servers *)injector->target)->cluster;
+    test_redis_await(cluster != NULL ? cluster->primaries[(stream_shard(cluster) + 1) % TEST_SHARDS]
+                                     : some_primary(injector),
+                     "FLUSHALL", "OK");
 }
 
 static void flush_memcached(injector *injector) {

@@ -3,6 +3,7 @@
 #include "writer.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 enum { READERS = 4 };
 
@@ -62,6 +63,8 @@ static bool succeeds(const instance *self, kw_status status, const kw_error *err
 
 static void *keep_reading(void *argument) {
     worker *self = argument;
+    /* Readers never rest, and would starve the servers. On Linux this affects one thread. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 4);
     while (!self->seat->told_to_close) {
         read_some(&self->reader);
     }

@@ -52,10 +52,21 @@ static void start(injector *injector, uint32_t seat) {
     *process_of(injector, seat) = child;
 }
 
-static uint32_t choose_victim(injector *injector) {
+static void await_all_serving(const injector *injector) {
     for (uint32_t seat = 0; seat < INSTANCES; seat++) {
         AWAIT(is_serving(injector, seat));
     }
+}
+
+static void start_all(injector *injector) {
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        start(injector, seat);
+    }
+    await_all_serving(injector);
+}
+
+static uint32_t choose_victim(injector *injector) {
+    await_all_serving(injector);
     uint32_t victim = roll(&injector->dice, INSTANCES);
     note(injector->world, "  instance %u", victim);
     return victim;
@@ -68,7 +79,18 @@ static void pause_instance(injector *injector) {
     kill(process, SIGCONT);
 }
 
-/* It has missed some writes, and mostly starts from the filter that it last saved. */
+static void kill_between_transactions(injector *injector, uint32_t victim) {
+    seat *seat = &injector->world->seats[victim];
+    AWAIT(is_serving(injector, victim) && !atomic_exchange(&seat->transaction_lock, true));
+    kill(*process_of(injector, victim), SIGKILL);
+    AWAIT(has_ended(injector, victim, W_EXITCODE(0, SIGKILL)));
+    seat->transaction_lock = false;
+    if (one_in(&injector->dice, 2)) { /* as on a new host */
+        unlink(seat->snapshot_path);
+    }
+}
+
+/* It has missed some writes, and starts from the filter that it last saved. */
 static void bring_back(injector *injector, uint32_t seat) {
     let_it_last(injector);
     start(injector, seat);
@@ -77,14 +99,7 @@ static void bring_back(injector *injector, uint32_t seat) {
 
 static void kill_instance(injector *injector) {
     uint32_t victim = choose_victim(injector);
-    seat *seat = &injector->world->seats[victim];
-    AWAIT(is_serving(injector, victim) && !atomic_exchange(&seat->transaction_lock, true));
-    kill(*process_of(injector, victim), SIGKILL);
-    AWAIT(has_ended(injector, victim, W_EXITCODE(0, SIGKILL)));
-    seat->transaction_lock = false;
-    if (one_in(&injector->dice, 2)) { /* a new host knows only what the feed's history tells it */
-        unlink(seat->snapshot_path);
-    }
+    kill_between_transactions(injector, victim);
     bring_back(injector, victim);
 }
 
@@ -93,6 +108,15 @@ static void restart_instance(injector *injector) {
     injector->world->seats[victim].told_to_close = true;
     AWAIT(has_ended(injector, victim, 0));
     bring_back(injector, victim);
+}
+
+/* Outsiders go on writing, and no guard is left to remove the old values from the cache. */
+static void kill_fleet(injector *injector) {
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        kill_between_transactions(injector, seat);
+    }
+    let_it_last(injector);
+    start_all(injector);
 }
 
 static void fail_loads(injector *injector) {
@@ -126,20 +150,18 @@ void *run_instance_faults(void *argument) {
     injector_add(injector, INSTANCE_PAUSED, pause_instance);
     injector_add(injector, INSTANCE_KILLED, kill_instance);
     injector_add(injector, INSTANCE_RESTARTED, restart_instance);
+    injector_add(injector, FLEET_KILLED, kill_fleet);
     injector_add(injector, LOADS_FAILING, fail_loads);
     injector_add(injector, SCANS_FAILING, fail_scans);
     injector_add(injector, REMOVES_FAILING, fail_removes);
     injector_add(injector, FEED_CUT, cut_feed);
-    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
-        char *path = injector->world->seats[seat].snapshot_path;
-        snprintf(path, sizeof injector->world->seats[seat].snapshot_path, "%s/filter-%u",
-                 injector->world->directory, seat);
-        start(injector, seat);
-    }
-    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
-        AWAIT(is_serving(injector, seat));
+    for (int i = 0; i < INSTANCES; i++) {
+        seat *seat = &injector->world->seats[i];
+        snprintf(seat->snapshot_path, sizeof seat->snapshot_path, "%s/filter-%d",
+                 injector->world->directory, i);
     }
 
+    start_all(injector);
     injector_run(injector);
 
     for (uint32_t seat = 0; seat < INSTANCES; seat++) {

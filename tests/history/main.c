@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    SHORT_SECONDS = 3,
+    SHORT_SECONDS = 5,
     MOST_SECONDS = 300, /* so that a round's writes fit its ledger */
     LONG_ROUND_SECONDS = 20,
     LONG_LOOKUPS = 100000000,
@@ -54,12 +54,11 @@ static const setup *setup_named(const char *name) {
     usage();
 }
 
-/* Whole turns through the set-ups, so that each has the same share. */
 static void run_long(uint64_t seed, unsigned seconds, tally *total) {
-    while (total->of[LOOKUPS] < LONG_LOOKUPS || total->of[FAULTS] < LONG_FAULTS) {
-        for (int i = 0; i < SETUPS; i++) {
-            round_run(&setups[i], seed++, seconds, total);
-        }
+    for (int round = 0;
+         round < SETUPS || total->of[LOOKUPS] < LONG_LOOKUPS || total->of[FAULTS] < LONG_FAULTS;
+         round++) {
+        round_run(&setups[round % SETUPS], seed++, seconds, total);
     }
 }
 

@@ -14,6 +14,7 @@ static struct {
     world *world;
     seat *seat;
     dice scan_dice, poll_dice;
+    bool poll_was_late;
     _Atomic uint32_t completed_scans;
     _Atomic uint32_t failures;
     _Atomic kw_instant failure_ended[TRACKED_FAILURES];
@@ -82,6 +83,16 @@ static bool doomed_cancelled(kw_scan *scan) {
     return real->cancelled(real);
 }
 
+/* The first scan is slow, so that a saved filter has to serve for a while. One that ends with the
+ * feed cut off stays open, so that it spans any gap that follows. */
+static void dawdle_after_scan(void) {
+    dawdle(&meddler.scan_dice, 1);
+    if (meddler.completed_scans == 0 || is_broken(BREAK_FEED)) {
+        AWAIT(!is_broken(BREAK_FEED));
+        usleep(2 * MAX_LAG / 1000);
+    }
+}
+
 static kw_status scan(void *context, kw_scan *scan, kw_error *error) {
     if (is_broken(BREAK_SCANS)) {
         doomed_scan doomed = {{sizeof(kw_scan), doomed_add, doomed_add_int64, doomed_cancelled},
@@ -91,10 +102,7 @@ static kw_status scan(void *context, kw_scan *scan, kw_error *error) {
         return kw_fail(error, KW_ERR_IO, "injected scan failure");
     }
     kw_status status = meddler.real.source->scan(context, scan, error);
-    dawdle(&meddler.scan_dice, 1);
-    if (meddler.completed_scans == 0) { /* so that a saved filter has to serve for a while */
-        usleep(3 * MAX_LAG / 1000);
-    }
+    dawdle_after_scan();
     meddler.completed_scans += status == KW_OK;
     return status;
 }
@@ -119,8 +127,15 @@ static kw_status poll_feed(void *context, kw_poll *poll, kw_error *error) {
     if (is_broken(BREAK_FEED)) {
         return kw_fail(error, KW_ERR_IO, "injected poll failure");
     }
+    /* A late answer is followed by a late question, so the guard has to live with that answer. */
+    if (meddler.poll_was_late) {
+        sleep_up_to(&meddler.poll_dice, MAX_LAG);
+    }
     kw_status status = meddler.real.feed->poll(context, poll, error);
-    dawdle(&meddler.poll_dice, 40);
+    meddler.poll_was_late = one_in(&meddler.poll_dice, 100);
+    if (meddler.poll_was_late) {
+        sleep_up_to(&meddler.poll_dice, 2 * MAX_LAG);
+    }
     return status;
 }
 

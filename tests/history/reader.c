@@ -132,7 +132,7 @@ static kw_bytes spell(reader *reader, char text[KEY_SIZE], uint32_t key) {
 
 /* A few calls get a deadline that is likely to pass while they lead or share a load. */
 static lookup begin_call(reader *reader, kw_call *call, uint32_t flags) {
-    bool hurried = one_in(&reader->caller.dice, 64);
+    bool hurried = one_in(&reader->caller.dice, 256);
     *call = (kw_call){.size = sizeof *call,
                       .timeout = hurried ? KW_MILLISECONDS(2) : 0,
                       .flags = flags,

@@ -44,6 +44,7 @@
     X(INSTANCE_PAUSED, 0, "  instance paused")                                                     \
     X(INSTANCE_KILLED, 0, "  instance killed and restarted")                                       \
     X(INSTANCE_RESTARTED, 0, "  instance closed and restarted")                                    \
+    X(FLEET_KILLED, 0, "  all instances killed and restarted")                                     \
     X(LOADS_FAILING, 0, "  loads failing")                                                         \
     X(SCANS_FAILING, 0, "  scans failing")                                                         \
     X(REMOVES_FAILING, 0, "  cache removes failing")                                               \
