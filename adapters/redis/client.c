@@ -321,6 +321,7 @@ kw_status kw_redis_run(kw_redis_client *client, kw_redis_command *commands, size
     run.deadline = deadline;
     run.status = KW_OK;
     run.error = error;
+    run.cause.status = KW_OK;
     for (kw_redis_command *command = commands; command < run.end; command++) {
         command->status = KW_OK;
         command->reply = NULL;

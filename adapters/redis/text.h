@@ -66,7 +66,7 @@ static inline bool kw_take_number(kw_bytes *rest, uint64_t limit, uint64_t *numb
 static inline kw_bytes kw_take_until(kw_bytes *rest, const char *stops) {
     const char *const text = rest->data;
     size_t length = 0;
-    while (length < rest->length && memchr(stops, text[length], strlen(stops)) == NULL) {
+    while (length < rest->length && (text[length] == '\0' || strchr(stops, text[length]) == NULL)) {
         length++;
     }
     kw_bytes taken = {NULL, 0};

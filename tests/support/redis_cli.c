@@ -72,9 +72,13 @@ const char *test_redis_cli(const test_server *server, const char *format, ...) {
         *next++ = setting(server, "--requirepass");
     }
     if (setting(server, "--tls-port") != NULL) {
-        const char *tls[] = {"--tls",  "--insecure",
-                             "--cert", setting(server, "--tls-cert-file"),
-                             "--key",  setting(server, "--tls-key-file")};
+        const char *tls[] = {"--tls",
+                             "--cacert",
+                             setting(server, "--tls-ca-cert-file"),
+                             "--cert",
+                             setting(server, "--tls-cert-file"),
+                             "--key",
+                             setting(server, "--tls-key-file")};
         memcpy(next, tls, sizeof tls);
     }
     return test_program_output(argv, commands);
