@@ -11,6 +11,7 @@ static kw_topk *open_topk(uint32_t k, uint32_t max_key_length) {
     kw_topk_options options = KW_TOPK_OPTIONS_INIT;
     options.k = k;
     options.max_key_length = max_key_length;
+    options.width = 128; /* narrow, so that keys contend for buckets */
     options.seed = 42;
     kw_topk *topk;
     kw_error error;
