@@ -80,6 +80,7 @@ BENCH_PACKAGES=(
     g++
     redis-server
     memcached
+    postgresql
     wrk
 )
 

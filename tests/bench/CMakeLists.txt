@@ -1,15 +1,20 @@
 # The benchmark is built only on request, by run.sh. Every .c file here is part of it.
 find_library(KEYWEIR_LIBBLOOM bloom)
-pkg_check_modules(JANSSON QUIET IMPORTED_TARGET jansson)
-if(NOT KEYWEIR_LIBBLOOM OR NOT JANSSON_FOUND)
-  message(STATUS "The benchmark is left out: it needs libbloom and jansson")
+pkg_check_modules(KEYWEIR_BENCH QUIET IMPORTED_TARGET jansson hiredis libmemcached sqlite3 libpq)
+if(NOT KEYWEIR_LIBBLOOM OR NOT KEYWEIR_BENCH_FOUND OR NOT TARGET product-service)
+  message(STATUS "The benchmark is left out: it needs libbloom, every adapter and the service")
   return()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(bench EXCLUDE_FROM_ALL ${sources})
 keyweir_compile_settings(bench)
-target_link_libraries(bench PRIVATE keyweir::keyweir ${KEYWEIR_LIBBLOOM} PkgConfig::JANSSON m)
+target_link_libraries(bench PRIVATE
+  keyweir::memory keyweir::redis keyweir::memcached keyweir::sqlite keyweir::postgres
+  test_support ${KEYWEIR_LIBBLOOM} PkgConfig::KEYWEIR_BENCH m)
+target_compile_definitions(bench PRIVATE
+  BENCH_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}" PRODUCT_SERVICE="$<TARGET_FILE:product-service>")
+add_dependencies(bench product-service)
 
 set(KEYWEIR_BOOST_INCLUDE_DIR "" CACHE PATH "Where boost/bloom.hpp is, for the benchmark")
 if(KEYWEIR_BOOST_INCLUDE_DIR)

@@ -1,4 +1,5 @@
 #include "bench.h"
+#include "chart.h"
 
 #include <keyweir/filter.h>
 
@@ -248,12 +249,15 @@ void bench_begin(bool quick, bool json, char *const *paths, size_t path_count) {
                   "target");
 }
 
-bool bench_end(void) {
+bool bench_end(const char *chart_path) {
     const bool any = json_array_size(run.rows) > 0;
     (void)fprintf(run.table, "\n%zu targets met, %zu missed\n", run.met, run.missed);
     if (run.json) {
         (void)json_dumpf(run.report, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
         (void)putchar('\n');
+    }
+    if (chart_path != NULL) {
+        chart_draw(run.rows, chart_path);
     }
     json_decref(run.report);
     return any;

@@ -16,6 +16,12 @@
 /* The suites. main.c lists them. */
 void bench_filter(void);
 void bench_accuracy(void);
+void bench_rejection(void);
+void bench_hits(void);
+void bench_rebuild(void);
+void bench_feeds(void);
+void bench_service(void);
+void bench_soak(void);
 
 /* Whether to keep the whole run under a minute. */
 bool bench_is_quick(void);
@@ -47,6 +53,7 @@ static inline bench_target bench_no_target(void) {
     return (bench_target){BENCH_NO_TARGET, 0};
 }
 
+#define MILLION 1000000U
 #define BENCH_MAX_ROUNDS 15
 
 typedef struct bench_contender {
@@ -84,7 +91,7 @@ void bench_skip(const char *name, const char *reason);
 
 /* For main.c: what to run, and the end of the report. `paths` must last until then. */
 void bench_begin(bool quick, bool json, char *const *paths, size_t path_count);
-/* False if the paths matched no row. */
-bool bench_end(void);
+/* False if the paths matched no row. With a `chart_path`, draws the chart there. */
+bool bench_end(const char *chart_path);
 
 #endif

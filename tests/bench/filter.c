@@ -14,7 +14,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MILLION 1000000U
 #define USUAL_LENGTH 17U
 #define MAX_SUBJECTS 5U
 #define MAX_RACERS (3 * MAX_SUBJECTS + 1)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the benchmark against the default release build of the shared libraries, and runs it:
 #
-#     tests/bench/run.sh [--quick] [--json] [PATH...]
+#     tests/bench/run.sh [--quick] [--json] [--chart FILE] [PATH...]
 #
 # Boost.Bloom is taken from $BOOST_ROOT or the system, or else fetched if micromamba is installed.
 set -euo pipefail
