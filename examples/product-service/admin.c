@@ -97,6 +97,9 @@ handled get_metrics(const request *incoming) {
 /* Drops the whole list if memory runs out. */
 static void list_rejected_key(void *context, kw_bytes key, uint64_t count) {
     json_t **list = context;
+    if (count < 2) {
+        return; /* one sample does not show that a key ever repeats */
+    }
     json_t *entry = json_pack("{sosI}", "key", json_from_bytes(key.data, key.length), "rejections",
                               (json_int_t)count * REJECTION_SAMPLE);
     if (json_array_append_new(*list, entry) != 0) {

@@ -40,7 +40,7 @@ static int bind_parameters(sqlite3_stmt *prepared, const statement *query) {
         /* To SQLite "$2" is a name, whose index depends on where it first stands. */
         int number = sqlite3_bind_parameter_name(prepared, i)[1] - '0';
         kw_bytes value = query->parameters[number - 1];
-        if (number == 1 && id_binding == KW_SQLITE_BIND_INTEGER) {
+        if (number == 1 && value.data && id_binding == KW_SQLITE_BIND_INTEGER) {
             code = sqlite3_bind_int64(prepared, i, strtoll(value.data, NULL, 10));
         } else if (number == 1 && id_binding == KW_SQLITE_BIND_BLOB) {
             code = sqlite3_bind_blob(prepared, i, value.data, (int)value.length, SQLITE_STATIC);
@@ -73,24 +73,23 @@ static kw_status run(void *connection, const statement *query, outcome *out, kw_
     return status;
 }
 
-/* In a new database, so that writers and readers never wait for each other. One that has tables
- * keeps the journal mode that its owner chose. */
+/* In a new database, so that writers and readers never wait for each other. One that has tables, or
+ * that someone keeps locked, stays in the journal mode that its owner chose. */
 static kw_status prefer_wal(sqlite3 *db, kw_error *error) {
-    statement query = {.deadline = kw_now() + KW_SECONDS(5)};
-    for (;;) {
+    for (kw_instant give_up = kw_now() + KW_SECONDS(5);; sqlite3_sleep(5)) {
+        statement query = {"SELECT 1 FROM sqlite_master",
+                           .deadline = kw_now() + KW_MILLISECONDS(200)};
         outcome tables = {0};
-        query.sql = "SELECT 1 FROM sqlite_master";
         kw_status status = run(db, &query, &tables, error);
         outcome_release(&tables);
         if (status != KW_OK || tables.any_row ||
             sqlite3_exec(db, "PRAGMA journal_mode = WAL", NULL, NULL, NULL) == SQLITE_OK) {
-            return status;
+            return status == KW_BUSY ? KW_OK : status;
         }
         /* Of two instances that switch at once, one is refused without waiting. */
-        if (sqlite3_errcode(db) != SQLITE_BUSY || kw_now() > query.deadline) {
+        if (sqlite3_errcode(db) != SQLITE_BUSY || kw_now() > give_up) {
             return failure(db, error);
         }
-        sqlite3_sleep(5);
     }
 }
 
@@ -133,7 +132,7 @@ static kw_status choose_id_binding(const char *path, kw_error *error) {
     void *db = NULL;
     outcome held = {0};
     kw_status status = connect_to(&db, path, error);
-    if (status == KW_OK && (status = run(db, &query, &held, error)) == KW_OK && held.any_row) {
+    if (status == KW_OK && (status = run(db, &query, &held, error)) == KW_OK && held.columns[0]) {
         id_binding = strcmp(held.columns[0], "integer") == 0 ? KW_SQLITE_BIND_INTEGER
                      : strcmp(held.columns[0], "blob") == 0  ? KW_SQLITE_BIND_BLOB
                                                              : KW_SQLITE_BIND_TEXT;
