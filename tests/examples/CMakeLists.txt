@@ -1,0 +1,21 @@
+if(NOT KEYWEIR_BUILD_EXAMPLES)
+  return()
+endif()
+pkg_check_modules(EXAMPLE_CLIENT REQUIRED IMPORTED_TARGET libcurl jansson)
+
+add_library(examples_harness STATIC harness.c)
+keyweir_compile_settings(examples_harness)
+target_link_libraries(examples_harness PUBLIC test_support keyweir::keyweir PkgConfig::EXAMPLE_CLIENT)
+target_compile_definitions(examples_harness PUBLIC
+  PROGRAMS="${PROJECT_BINARY_DIR}" SERVICE="$<TARGET_FILE:product-service>"
+  DEMO="${PROJECT_SOURCE_DIR}/examples/demo.sh")
+add_dependencies(examples_harness wrap-lookup gate-only event-loop product-service)
+
+set(suites programs routes tables fleet lifecycle)
+# Sanitizers have nothing to add to a browser's run, or to the demo's million rows.
+if(NOT KEYWEIR_SANITIZE)
+  list(APPEND suites page demo)
+endif()
+foreach(suite ${suites})
+  keyweir_add_test(examples_${suite} SOURCES test_${suite}.c LINK examples_harness)
+endforeach()

@@ -1,0 +1,138 @@
+/* What the programs print, and how they exit. */
+#include "harness.h"
+
+static const char *example(const char *name) {
+    return text("%s/%s", PROGRAMS, name);
+}
+
+static void each_has_help_and_names_a_wrong_flag(void **state) {
+    (void)state;
+    const char *const programs[] = {example("wrap-lookup"), example("gate-only"),
+                                    example("event-loop"), SERVICE, DEMO};
+    for (size_t i = 0; i < COUNT(programs); i++) {
+        assert_contains(run(0, LIST(programs[i], "--help")), "Usage: ");
+        assert_contains(run(2, LIST(programs[i], "--colour")), "--colour");
+    }
+}
+
+static void wrap_lookup_names_the_layer_that_answered(void **state) {
+    (void)state;
+    assert_string_equal(run(0, LIST(example("wrap-lookup"), "2", "002", "mug")),
+                        "2: teapot (database)\n002: teapot (cache)\nmug: absent (filter)\n");
+    assert_contains(run(0, LIST(example("wrap-lookup"))), "999: absent");
+}
+
+static void gate_only_keeps_junk_from_the_old_cache_code(void **state) {
+    (void)state;
+    assert_string_equal(run(0, LIST(example("gate-only"), "7", "7", "7x")),
+                        "7: Product 7 (database)\n7: Product 7 (cache)\n7x: absent (filter)\n");
+}
+
+static void event_loop_hands_only_loads_to_workers(void **state) {
+    (void)state;
+    assert_string_equal(run(0, LIST(example("event-loop"), "7", "junk")),
+                        "round 1\n"
+                        "junk: absent (filter, on the loop)\n"
+                        "7: Product 7 (database, by a worker)\n"
+                        "round 2\n"
+                        "7: Product 7 (cache, on the loop)\n"
+                        "junk: absent (filter, on the loop)\n");
+}
+
+static void a_failed_lookup_exits_with_its_cause(void **state) {
+    (void)state;
+    const char *const names[] = {"wrap-lookup", "gate-only", "event-loop"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *output = run(1, LIST(example(names[i]), text("%02000d", 7)));
+        assert_contains(output, text("%s: ", names[i]));
+        assert_null(strstr(output, "absent"));
+    }
+}
+
+static void the_service_names_a_wrong_value(void **state) {
+    (void)state;
+    const char *const wrong[][2] = {
+        {"--listen", "8080"},
+        {"--listen", "127.0.0.1:65536"},
+        {"--listen", ":80"},
+        {"--db", ":memory:"},
+        {"--seed", "-1"},
+        {"--seed", "1e3"},
+        {"--cache", "disk"},
+        {"--feed", "kafka"},
+        {"--feed", "redis"},
+        {"--max-lag", "5"},
+        {"--max-lag", "1ms"},
+        {"--rebuild-every", "0s"},
+        {"--rebuild-every", "9e9h"},
+        {"--error-rate", "0"},
+        {"--error-rate", "1"},
+        {"--error-rate", "nan"},
+        {"--max-loads", "0"},
+        {"--mode", "on"},
+        {"--snapshot", ""},
+        {"--stale-ttl", "soon"},
+        {"--value-ttl", "-1s"},
+        {"--null-marker-ttl", "1 s"},
+    };
+    for (size_t i = 0; i < COUNT(wrong); i++) {
+        assert_contains(run(2, LIST(SERVICE, ANY_PORT, wrong[i][0], wrong[i][1])),
+                        text("%s \"%s\"", wrong[i][0], wrong[i][1]));
+    }
+    assert_contains(run(2, LIST(SERVICE, "--seed")), "\"--seed\" needs");
+    assert_contains(run(2, LIST(SERVICE, "--db", "--fresh")), "\"--db\" needs");
+    assert_contains(run(2, LIST(SERVICE, "--fresh=1")), "\"--fresh\" takes no value");
+}
+
+static void expect_no_password(int exit_code, const char *argument) {
+    const char *output = run(exit_code, LIST(SERVICE, ANY_PORT, argument));
+    assert_contains(output, "product-service: ");
+    assert_null(strstr(output, "hunter2"));
+}
+
+static void no_message_shows_a_password(void **state) {
+    (void)state;
+    int closed = test_free_port();
+    const char *const wrong[] = {
+        "--cahce=redis://:hunter2",       "redis://:hunter2",
+        "--cache=valkey://:hunter2",      "--cache=redis://:hunter2%zz",
+        "--cache=memcached://me:hunter2", "--db=mysql://me:hunter2",
+        "--db=password=hunter2 user=me",  "--db=postgresql://me:hunter2%zz",
+        "--db=postgresql://me:a@hunter2", "--db=postgresql://me:hunter2/a",
+    };
+    for (size_t i = 0; i < COUNT(wrong); i++) {
+        expect_no_password(2, text("%s@127.0.0.1:%d", wrong[i], closed));
+    }
+    expect_no_password(1, text("--db=postgresql://me:hunter2@127.0.0.1:%d/shop", closed));
+}
+
+static void the_service_names_what_keeps_it_from_starting(void **state) {
+    (void)state;
+    assert_contains(run(1, LIST(SERVICE, ANY_PORT, "--db", "nowhere/shop.db")), "nowhere/shop.db");
+
+    const char *db = new_path("shop.db");
+    sql(db, "CREATE TABLE products(id INTEGER PRIMARY KEY, name TEXT)");
+    assert_contains(run(1, LIST(SERVICE, ANY_PORT, "--db", db)), "price_cents");
+
+    const char *notes = new_path("notes.txt");
+    run(0, LIST("cp", DEMO, notes));
+    assert_contains(run(1, LIST(SERVICE, ANY_PORT, "--db", notes)), "not a database");
+
+    test_server *first = service_start(LIST("--feed", "none"));
+    assert_contains(run(1, LIST(SERVICE, "--listen", text("127.0.0.1:%d", first->port))), "in use");
+    service_stop(first);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_has_help_and_names_a_wrong_flag),
+        cmocka_unit_test(wrap_lookup_names_the_layer_that_answered),
+        cmocka_unit_test(gate_only_keeps_junk_from_the_old_cache_code),
+        cmocka_unit_test(event_loop_hands_only_loads_to_workers),
+        cmocka_unit_test(a_failed_lookup_exits_with_its_cause),
+        cmocka_unit_test(the_service_names_a_wrong_value),
+        cmocka_unit_test(no_message_shows_a_password),
+        cmocka_unit_test(the_service_names_what_keeps_it_from_starting),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
