@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static kw_topk *open_topk(uint32_t k, uint32_t max_key_length) {
+static kw_topk *open_topk(uint32_t k, uint32_t max_key_length, uint32_t width) {
     kw_topk_options options = KW_TOPK_OPTIONS_INIT;
     options.k = k;
     options.max_key_length = max_key_length;
-    options.width = 128; /* narrow, so that keys contend for buckets */
+    options.width = width;
     options.seed = 42;
     kw_topk *topk;
     kw_error error;
@@ -40,7 +40,7 @@ static const char *listing(const kw_topk *topk) {
 
 static void test_lists_the_most_frequent_first(void **state) {
     (void)state;
-    kw_topk *topk = open_topk(3, 0);
+    kw_topk *topk = open_topk(3, 0, 0);
     assert_string_equal(listing(topk), "");
     add_times(topk, "a", 2);
     add_times(topk, "b", 5);
@@ -59,7 +59,7 @@ static void test_lists_the_most_frequent_first(void **state) {
 
 static void test_long_keys_are_counted_whole_and_listed_cut(void **state) {
     (void)state;
-    kw_topk *topk = open_topk(0, 4);
+    kw_topk *topk = open_topk(0, 4, 0);
     add_times(topk, "prefix-one", 2);
     add_times(topk, "prefix-two", 1);
     assert_string_equal(listing(topk), "pref=2 pref=1 ");
@@ -71,7 +71,7 @@ static void test_finds_the_top_of_a_flood(void **state) {
     (void)state;
     enum { RANKS = 10000 };
     static uint64_t exact[RANKS];
-    kw_topk *topk = open_topk(20, 0);
+    kw_topk *topk = open_topk(20, 0, 0);
     unsigned seed = 1;
     for (uint64_t junk = RANKS; junk < RANKS + 60000; junk++) {
         const uint64_t rank = (uint64_t)pow(RANKS, rand_r(&seed) / (RAND_MAX + 1.0));
@@ -83,6 +83,18 @@ static void test_finds_the_top_of_a_flood(void **state) {
         assert_in_range(kw_topk_count(topk, &rank, sizeof rank), exact[rank] * 95 / 100,
                         exact[rank]);
     }
+    kw_topk_close(topk);
+}
+
+static void test_junk_does_not_wear_down_a_frequent_key(void **state) {
+    (void)state;
+    kw_topk *topk = open_topk(1, 0, 1);
+    add_times(topk, "hot", 200);
+    for (uint64_t junk = 0; junk < 1000; junk++) {
+        kw_topk_add(topk, &junk, sizeof junk);
+    }
+    add_times(topk, "hot", 10);
+    assert_string_equal(listing(topk), "hot=210 ");
     kw_topk_close(topk);
 }
 
@@ -98,7 +110,7 @@ static void ask_from_the_visitor(void *topk, kw_bytes key, uint64_t count) {
 
 static void test_threads_add_while_one_lists(void **state) {
     (void)state;
-    kw_topk *topk = open_topk(0, 0);
+    kw_topk *topk = open_topk(0, 0, 0);
     pthread_t threads[2];
     for (size_t i = 0; i < 2; i++) {
         assert_int_equal(pthread_create(&threads[i], NULL, add_a_thousand, topk), 0);
@@ -132,6 +144,7 @@ int main(void) {
         cmocka_unit_test(test_lists_the_most_frequent_first),
         cmocka_unit_test(test_long_keys_are_counted_whole_and_listed_cut),
         cmocka_unit_test(test_finds_the_top_of_a_flood),
+        cmocka_unit_test(test_junk_does_not_wear_down_a_frequent_key),
         cmocka_unit_test(test_threads_add_while_one_lists),
         cmocka_unit_test(test_limits),
     };
