@@ -1,5 +1,5 @@
 /* Three primaries with replicas, through reshards and failovers. */
-#include "fixture.h"
+#include "instance.h"
 
 #include "support/redis_cluster.h"
 
@@ -9,9 +9,6 @@
 #include <stdlib.h>
 
 static test_cluster *cluster;
-static kw_cache *cache;
-static kw_feed *feed;
-static recorded_poll reader;
 static kw_error error;
 
 static int shard_of(const char *key) {
@@ -23,20 +20,7 @@ static int set_up(void **state) {
     for (int shard = 0; shard < TEST_SHARDS; shard++) {
         test_redis_cli(cluster->primaries[shard], "FLUSHALL\nCONFIG RESETSTAT");
     }
-    cache = open_cache(cluster->url);
-    feed = open_feed(cluster->url);
-    reader = (recorded_poll){0};
-    assert_not_cached(cache, "k");
-    assert_caught_up(&reader, feed);
-    assert_follows(&reader, feed, "first");
-    return 0;
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    kw_cache_close(cache);
-    kw_feed_close(feed);
-    recorded_poll_clear(&reader);
+    open_instance(cluster->url);
     return 0;
 }
 
@@ -223,7 +207,7 @@ static void a_url_of_the_wrong_kind_is_explained(void **state) {
     test_server_stop(alone);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, close_instance)
 
 int main(void) {
     cluster = test_cluster_start(false);

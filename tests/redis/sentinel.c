@@ -1,33 +1,18 @@
 /* A primary and a replica behind three sentinels, through failovers. */
-#include "fixture.h"
+#include "instance.h"
 
 #include "support/redis_sentinel.h"
 
 #include <stdio.h>
 
 static test_sentinel_group *group;
-static kw_cache *cache;
-static kw_feed *feed;
-static recorded_poll reader;
 
 static int set_up(void **state) {
     (void)state;
     test_redis_cli(group->primary, "FLUSHALL");
-    cache = open_cache(group->url);
-    feed = open_feed(group->url);
-    reader = (recorded_poll){0};
-    assert_caught_up(&reader, feed);
-    assert_follows(&reader, feed, "first");
+    open_instance(group->url);
     assert_ok(cache_add_text(cache, "kept", "v"), NULL);
     test_redis_await(group->replica, "EXISTS kept", "1");
-    return 0;
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    kw_cache_close(cache);
-    kw_feed_close(feed);
-    recorded_poll_clear(&reader);
     return 0;
 }
 
@@ -100,7 +85,7 @@ static void an_unknown_name_is_named(void **state) {
     assert_contains(failure_of(&options), "no primary named \"mainland\"");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, close_instance)
 
 int main(void) {
     group = test_sentinel_start(false);
