@@ -28,7 +28,7 @@ typedef struct feed_subject {
 } feed_subject;
 
 /* Returns the number of tests that failed. */
-int feed_conformance_run(const feed_subject *subject);
+int feed_conformance_run(const feed_subject *tested);
 
 /* Start from a zeroed one, which has no cursor. */
 typedef struct recorded_poll {

@@ -20,7 +20,7 @@ typedef struct source_subject {
 } source_subject;
 
 /* Returns the number of tests that failed. */
-int source_conformance_run(const source_subject *subject);
+int source_conformance_run(const source_subject *tested);
 
 /* The canonical spelling by the source's key kind, for the caller to free. NULL if no row can
  * match. */
