@@ -68,7 +68,7 @@ static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *h
     char room[KW_CACHE_KEY_BYTES];
     kw_lookup lookup;
     kw_lookup_init(&lookup, store, key, room, KW_VERDICT_UNFILTERED, NULL);
-    explanation->dirty = kw_store_is_dirty(store, lookup.cache_key);
+    explanation->dirty = kw_store_is_dirty(store, kw_lookup_cache_key(&lookup));
     kw_cache_request *request;
     kw_visit visit = {.through = &guard->through,
                       .call = *how,

@@ -9,9 +9,6 @@
 
 #define REJECTIONS_PER_SAMPLE 64
 
-/* Forced, so that a rejection stays within one function and its registers. */
-#define HOT static inline __attribute__((always_inline))
-
 /* What the gate has found out about a key that it lets pass. */
 typedef struct passage {
     kw_key key;
@@ -19,11 +16,11 @@ typedef struct passage {
     bool trusted;
 } passage;
 
-HOT void tally(const kw_guard *guard, kw_slot *own, kw_counter counter, uint64_t amount) {
+KW_HOT void tally(const kw_guard *guard, kw_slot *own, kw_counter counter, uint64_t amount) {
     (void)kw_slots_add(&guard->setup.slots, own, counter, amount);
 }
 
-HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
+KW_HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
     const uint64_t nth = kw_slots_add(&guard->setup.slots, own, KW_COUNTER_filter_rejections, 1);
     struct kw_topk *sketch = guard->setup.options.rejected_keys;
     /* Scrambled, or traffic that repeats in a cycle would always be sampled at the same point. */
@@ -33,8 +30,8 @@ HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
 }
 
 /* KW_OK if a row can have this key. */
-HOT kw_status spell(const kw_guard *guard, kw_slot *own, kw_bytes spelled, char *scratch,
-                    kw_bytes *key, kw_error *error) {
+KW_HOT kw_status spell(const kw_guard *guard, kw_slot *own, kw_bytes spelled, char *scratch,
+                       kw_bytes *key, kw_error *error) {
     const kw_status status = kw_spell_asked(&guard->setup.source, spelled, scratch, key, error);
     if (status == KW_ABSENT) {
         tally(guard, own, KW_COUNTER_spelling_rejections, 1);
@@ -46,7 +43,7 @@ HOT kw_status spell(const kw_guard *guard, kw_slot *own, kw_bytes spelled, char 
 }
 
 /* Given the filter's verdict: the layer that rejects the key, or none, and then sets its hash. */
-HOT kw_layer screen(kw_guard *guard, kw_slot *own, kw_bytes key, passage *pass) {
+KW_HOT kw_layer screen(kw_guard *guard, kw_slot *own, kw_bytes key, passage *pass) {
     if (pass->verdict == KW_VERDICT_REJECTED) {
         count_rejection(guard, own, key);
         return KW_LAYER_FILTER;
@@ -63,8 +60,8 @@ HOT kw_layer screen(kw_guard *guard, kw_slot *own, kw_bytes key, passage *pass) 
 }
 
 /* What a call does before it looks at any key. Sets `deadline` only if it had to wait. */
-HOT kw_status begin(kw_guard *guard, kw_call *how, const kw_call *call, size_t count,
-                    kw_instant *deadline, kw_error *error) {
+KW_HOT kw_status begin(kw_guard *guard, kw_call *how, const kw_call *call, size_t count,
+                       kw_instant *deadline, kw_error *error) {
     kw_status status = kw_guard_admit_call(guard, how, call, error);
     if (status != KW_OK || !(how->flags & KW_FRESH) || guard->setup.options.sole_writer) {
         return status;
@@ -82,8 +79,8 @@ HOT kw_status begin(kw_guard *guard, kw_call *how, const kw_call *call, size_t c
 }
 
 /* The gate, for one key: KW_OK with `pass` filled, KW_ABSENT with `layer` set, or a failure. */
-HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, passage *pass,
-                        kw_layer *layer, kw_error *error) {
+KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, passage *pass,
+                           kw_layer *layer, kw_error *error) {
     kw_slot *own = kw_slots_own(&guard->setup.slots);
     tally(guard, own, KW_COUNTER_lookups, 1);
     kw_bytes key;

@@ -12,6 +12,9 @@
 
 #define KW_MAX_NAME_BYTES 64
 
+/* Keeps a step of a rejection or a hit within its caller and that one's registers. */
+#define KW_HOT static inline __attribute__((always_inline))
+
 /* Each topic has its own rate limit, so that a noisy one does not hide the others. */
 typedef enum kw_topic {
     KW_TOPIC_REBUILT,

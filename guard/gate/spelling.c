@@ -58,10 +58,21 @@ kw_bytes kw_int64_format(int64_t number, char *text) {
     return (kw_bytes){at, (size_t)(end - at)};
 }
 
+static bool are_eight_digits(const char *characters) {
+    const uint64_t each = UINT64_C(0x0101010101010101);
+    const uint64_t bytes = kw_get_u64((const uint8_t *)characters);
+    /* Below '0' the difference borrows, and above '9' the sum reaches the top bit. */
+    return (((bytes - '0' * each) | (bytes + (0x7f - '9') * each)) & 0x80 * each) == 0;
+}
+
 static bool is_plain_number(kw_bytes key) {
     const char *characters = key.data;
     if (key.length == 0 || key.length > SAFE_DIGITS || characters[0] == '0') {
         return false;
+    }
+    if (key.length >= 8) {
+        return are_eight_digits(characters) && are_eight_digits(characters + key.length - 8) &&
+               (key.length <= 16 || are_eight_digits(characters + 8));
     }
     for (size_t i = 0; i < key.length; i++) {
         if (!is_digit(characters[i])) {

@@ -214,7 +214,8 @@ static void release_claims(kw_visit *visit) {
     call_cache(visit, KW_OP_REMOVE, count);
     for (size_t i = 0; i < count; i++) {
         const kw_lookup *lookup = (const kw_lookup *)visit->requests[i];
-        if (lookup->request.status != KW_OK && kw_backlog_mark(&store->dirty, lookup->cache_key)) {
+        if (lookup->request.status != KW_OK &&
+            kw_backlog_mark(&store->dirty, kw_lookup_cache_key(lookup))) {
             kw_monitor_wake(&store->upkeep);
         }
     }

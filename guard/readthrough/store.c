@@ -81,7 +81,7 @@ static bool is_answer(kw_operation operation, kw_status status) {
 }
 
 /* Returns how many of the requests failed; `error` then describes one of them. */
-static size_t ask(const kw_setup *setup, kw_operation operation, kw_cache_request *const *requests,
+KW_HOT size_t ask(const kw_setup *setup, kw_operation operation, kw_cache_request *const *requests,
                   size_t count, kw_instant deadline, kw_error *error) {
     const kw_cache *cache = &setup->cache;
     kw_cache_fn *const one[] = {cache->get, cache->add, cache->swap, cache->remove};
@@ -129,13 +129,13 @@ static void note_success(kw_store *store) {
     }
 }
 
-static void note_errors(kw_store *store, size_t failed, kw_error *error) {
+static __attribute__((cold)) void note_errors(kw_store *store, size_t failed, kw_error *error) {
     (void)kw_callback_failed(error, error->status, "the cache");
     kw_count(store->setup, KW_COUNTER_cache_errors, failed);
     kw_log(store->setup, KW_TOPIC_CACHE_FAILED, "%s", error->message);
 }
 
-static void note_failure(kw_store *store, const kw_error *error) {
+static __attribute__((cold)) void note_failure(kw_store *store, const kw_error *error) {
     kw_lock(&store->upkeep.lock);
     (void)kw_pass_on(&store->error, error);
     const kw_instant now = kw_clock_now(&store->setup->clock);
@@ -152,7 +152,7 @@ static void note_failure(kw_store *store, const kw_error *error) {
     }
 }
 
-static void call(kw_store *store, kw_operation operation, kw_cache_request *const *requests,
+KW_HOT void call(kw_store *store, kw_operation operation, kw_cache_request *const *requests,
                  size_t count, kw_instant deadline, bool may_open_breaker) {
     const kw_setup *setup = store->setup;
     if (setup->cache.in_process) {
@@ -176,7 +176,7 @@ static void call(kw_store *store, kw_operation operation, kw_cache_request *cons
     }
 }
 
-static void call_unless_open(kw_store *store, kw_operation operation,
+KW_HOT void call_unless_open(kw_store *store, kw_operation operation,
                              kw_cache_request *const *requests, size_t count, kw_instant deadline,
                              bool may_open_breaker) {
     size_t done = 0;
@@ -193,7 +193,11 @@ static void call_unless_open(kw_store *store, kw_operation operation,
 
 void kw_store_call(kw_store *store, kw_operation operation, kw_cache_request *const *requests,
                    size_t count, kw_instant deadline) {
-    call_unless_open(store, operation, requests, count, deadline, true);
+    if (operation == KW_OP_GET && count == 1) { /* a copy compiled for the commonest call */
+        call_unless_open(store, KW_OP_GET, requests, 1, deadline, true);
+    } else {
+        call_unless_open(store, operation, requests, count, deadline, true);
+    }
 }
 
 size_t kw_store_clean(kw_store *store, const kw_parcel *parcel, kw_instant deadline,

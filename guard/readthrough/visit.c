@@ -1,17 +1,10 @@
 #include "readthrough/visit.h"
 
-static kw_status on_cached(kw_cache_request *request, const void *value, size_t length) {
+kw_status kw_lookup_cached(kw_cache_request *request, const void *value, size_t length) {
     kw_lookup *lookup = (kw_lookup *)request;
     kw_entry_release(lookup->cached);
     lookup->cached = kw_entry_make(0, (kw_bytes){value, length});
     return lookup->cached != NULL ? KW_OK : KW_ERR_MEMORY;
-}
-
-kw_cache_request *kw_visit_request(kw_visit *visit, size_t index, kw_lookup *lookup) {
-    lookup->request = (kw_cache_request){
-        .size = sizeof lookup->request, .key = lookup->cache_key.bytes, .found = on_cached};
-    visit->requests[index] = &lookup->request;
-    return &lookup->request;
 }
 
 void kw_visit_read_cache(kw_visit *visit, size_t count) {
@@ -30,23 +23,25 @@ void kw_visit_read_cache(kw_visit *visit, size_t count) {
     }
 }
 
-static void answer(kw_visit *visit, kw_lookup *lookup, kw_result result) {
-    kw_setup *setup = visit->through->setup;
-    if (result.layer != KW_LAYER_NONE) {
-        kw_count(setup,
-                 result.layer == KW_LAYER_CACHE      ? KW_COUNTER_cache_hits
-                 : result.layer == KW_LAYER_DATABASE ? KW_COUNTER_database_answers
-                                                     : KW_COUNTER_remembered_rejections,
+/* The result is written in place: building one and copying it stalls a hit for longer than the
+ * filter takes. */
+KW_HOT kw_result *answer(kw_visit *visit, kw_lookup *lookup, kw_status status, kw_layer layer) {
+    if (layer != KW_LAYER_NONE) {
+        kw_count(visit->through->setup,
+                 layer == KW_LAYER_CACHE      ? KW_COUNTER_cache_hits
+                 : layer == KW_LAYER_DATABASE ? KW_COUNTER_database_answers
+                                              : KW_COUNTER_remembered_rejections,
                  1);
     }
-    *lookup->result = result;
     lookup->stage = KW_STAGE_ANSWERED;
     kw_entry_release(lookup->cached);
     lookup->cached = NULL;
+    *lookup->result = (kw_result){.status = status, .layer = layer};
+    return lookup->result;
 }
 
 /* Takes over `entry`. */
-static void answer_found(kw_visit *visit, kw_lookup *lookup, kw_entry *entry, kw_layer layer,
+KW_HOT void answer_found(kw_visit *visit, kw_lookup *lookup, kw_entry *entry, kw_layer layer,
                          bool stale) {
     kw_setup *setup = visit->through->setup;
     if (stale) {
@@ -58,12 +53,11 @@ static void answer_found(kw_visit *visit, kw_lookup *lookup, kw_entry *entry, kw
         kw_log(setup, KW_TOPIC_SHADOW_WRONG, "the filter would have hidden the row \"%.200s\"",
                (const char *)key.data);
     }
-    answer(visit, lookup,
-           (kw_result){.value = (const char *)entry->bytes + KW_HEADER_BYTES,
-                       .length = entry->length - KW_HEADER_BYTES,
-                       .layer = layer,
-                       .stale = stale,
-                       .owner_ = entry});
+    kw_result *result = answer(visit, lookup, KW_OK, layer);
+    result->value = (const char *)entry->bytes + KW_HEADER_BYTES;
+    result->length = entry->length - KW_HEADER_BYTES;
+    result->stale = stale;
+    result->owner_ = entry;
 }
 
 static void answer_cached(kw_visit *visit, kw_lookup *lookup) {
@@ -74,7 +68,7 @@ static void answer_cached(kw_visit *visit, kw_lookup *lookup) {
 }
 
 void kw_visit_answer_absent(kw_visit *visit, kw_lookup *lookup, kw_layer layer) {
-    answer(visit, lookup, (kw_result){.status = KW_ABSENT, .layer = layer});
+    (void)answer(visit, lookup, KW_ABSENT, layer);
 }
 
 bool kw_visit_answer_if_hit(kw_visit *visit, kw_lookup *lookup) {
@@ -94,7 +88,7 @@ static void refuse(kw_visit *visit, kw_lookup *lookup, kw_status status, const c
     if (visit->status == KW_OK) {
         visit->status = kw_fail(visit->error, status, "%s", message);
     }
-    answer(visit, lookup, (kw_result){.status = status});
+    (void)answer(visit, lookup, status, KW_LAYER_NONE);
 }
 
 void kw_visit_answer_loaded(kw_visit *visit, kw_lookup *lookup, kw_status status, kw_entry *entry,
@@ -117,26 +111,27 @@ static bool wants_refresh(const kw_visit *visit, const kw_lookup *lookup) {
            kw_clock_now(&through->setup->clock) >= through->refresh_from;
 }
 
-static void consult_cache(kw_visit *visit) {
+/* Returns how many lookups it answered. */
+static size_t consult_cache(kw_visit *visit) {
     kw_store *store = &visit->through->store;
     if (!kw_store_exists(store) ||
         ((visit->call.flags & KW_NOWAIT) && !store->setup->cache.in_process)) {
-        return;
+        return 0;
     }
     size_t count = 0;
     for (kw_lookup *lookup = visit->lookups; lookup < visit->lookups + visit->count; lookup++) {
         if (lookup->stage == KW_STAGE_ASKING && lookup->verdict != KW_VERDICT_SUSPECT &&
-            !kw_store_is_dirty(store, lookup->cache_key)) {
+            !kw_store_is_dirty(store, kw_lookup_cache_key(lookup))) {
             (void)kw_visit_request(visit, count++, lookup);
         }
     }
     kw_visit_read_cache(visit, count);
+    size_t hits = 0;
     for (size_t i = 0; i < count; i++) {
         kw_lookup *lookup = (kw_lookup *)visit->requests[i];
-        if (!wants_refresh(visit, lookup)) {
-            (void)kw_visit_answer_if_hit(visit, lookup);
-        }
+        hits += !wants_refresh(visit, lookup) && kw_visit_answer_if_hit(visit, lookup);
     }
+    return hits;
 }
 
 static void board(kw_visit *visit, kw_lookup *lookup) {
@@ -182,26 +177,30 @@ static bool await_landing(kw_visit *visit, kw_lookup *lookup) {
     return true;
 }
 
-void kw_visit_run(kw_visit *visit) {
+/* For the lookups that are still asking. Returns how many of them have to start over. */
+static __attribute__((noinline)) size_t fly(kw_visit *visit) {
     kw_lookup *const end = visit->lookups + visit->count;
-    for (bool done = false; !done;) {
-        consult_cache(visit);
-        bool leads = false;
-        for (kw_lookup *lookup = visit->lookups; lookup < end; lookup++) {
-            if (lookup->stage == KW_STAGE_ASKING) {
-                board(visit, lookup);
-                leads |= lookup->stage == KW_STAGE_LEADING;
-            }
+    bool leads = false;
+    for (kw_lookup *lookup = visit->lookups; lookup < end; lookup++) {
+        if (lookup->stage == KW_STAGE_ASKING) {
+            board(visit, lookup);
+            leads |= lookup->stage == KW_STAGE_LEADING;
         }
-        /* Our own flights land before we wait for any other, so batches cannot deadlock. */
-        if (leads) {
-            kw_visit_lead(visit);
-        }
-        done = true;
-        for (kw_lookup *lookup = visit->lookups; lookup < end; lookup++) {
-            if (lookup->stage == KW_STAGE_JOINED) {
-                done &= await_landing(visit, lookup);
-            }
-        }
+    }
+    /* Our own flights land before we wait for any other, so batches cannot deadlock. */
+    if (leads) {
+        kw_visit_lead(visit);
+    }
+    size_t unanswered = 0;
+    for (kw_lookup *lookup = visit->lookups; lookup < end; lookup++) {
+        unanswered += lookup->stage == KW_STAGE_JOINED && !await_landing(visit, lookup);
+    }
+    return unanswered;
+}
+
+/* Flattened, so that a hit makes few calls. */
+__attribute__((flatten)) void kw_visit_run(kw_visit *visit) {
+    for (size_t asking = visit->count; asking > 0 && consult_cache(visit) < asking;) {
+        asking = fly(visit);
     }
 }

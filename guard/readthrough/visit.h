@@ -13,7 +13,7 @@ typedef enum kw_stage {
 
 typedef struct kw_lookup {
     kw_cache_request request; /* first, so that the callback finds the rest */
-    kw_key cache_key;
+    uint64_t hash;            /* of the canonical key; the request has the cache key */
     kw_verdict verdict;
     kw_result *result;
     kw_stage stage;
@@ -47,10 +47,19 @@ typedef struct kw_visit {
 /* Answers every lookup. */
 void kw_visit_run(kw_visit *visit);
 
+/* The `found` of a lookup's request. */
+kw_status kw_lookup_cached(kw_cache_request *request, const void *value, size_t length);
+
 /* `room` has KW_PREFIX_BYTES more than the key, and lasts as long as the lookup. */
 static inline void kw_lookup_init(kw_lookup *lookup, const kw_store *store, kw_key key, char *room,
                                   kw_verdict verdict, kw_result *result) {
-    lookup->cache_key = kw_store_key(store, key, room);
+    /* Field by field, since gcc would clear the whole with a slow string instruction. */
+    lookup->request.size = sizeof lookup->request;
+    lookup->request.key = kw_store_key(store, key, room).bytes;
+    lookup->request.value = lookup->request.expected = (kw_bytes){NULL, 0};
+    lookup->request.ttl = 0;
+    lookup->request.found = kw_lookup_cached;
+    lookup->hash = key.hash;
     lookup->verdict = verdict;
     lookup->result = result;
     lookup->stage = KW_STAGE_ASKING;
@@ -58,12 +67,16 @@ static inline void kw_lookup_init(kw_lookup *lookup, const kw_store *store, kw_k
     lookup->cached = NULL;
 }
 
+static inline kw_key kw_lookup_cache_key(const kw_lookup *lookup) {
+    return (kw_key){lookup->request.key, lookup->hash};
+}
+
 /* The canonical key: the end of the cache key, and so followed by a NUL. */
 static inline kw_key kw_lookup_key(const kw_lookup *lookup, const kw_store *store) {
-    const kw_bytes whole = lookup->cache_key.bytes;
+    const kw_bytes whole = lookup->request.key;
     return (kw_key){
         {(const char *)whole.data + store->prefix_length, whole.length - store->prefix_length},
-        lookup->cache_key.hash};
+        lookup->hash};
 }
 
 /* A negative timeout has already run out. */
@@ -80,8 +93,11 @@ static inline kw_instant kw_visit_deadline(kw_visit *visit) {
     return visit->deadline;
 }
 
-/* Puts the lookup's request at `index` of the visit's requests, emptied but for its key. */
-kw_cache_request *kw_visit_request(kw_visit *visit, size_t index, kw_lookup *lookup);
+/* Puts the lookup's request at `index` of the visit's requests. */
+static inline kw_cache_request *kw_visit_request(kw_visit *visit, size_t index, kw_lookup *lookup) {
+    visit->requests[index] = &lookup->request;
+    return &lookup->request;
+}
 
 /* Gets the entries of the first `count` requests, and sets what their lookups hold. */
 void kw_visit_read_cache(kw_visit *visit, size_t count);
