@@ -1,5 +1,5 @@
-pkg_check_modules(LIBPQ QUIET IMPORTED_TARGET libpq>=14)
-if(NOT LIBPQ_FOUND)
+pkg_check_modules(KEYWEIR_LIBPQ QUIET IMPORTED_TARGET libpq>=14)
+if(NOT KEYWEIR_LIBPQ_FOUND)
   message(STATUS "keyweir: leaving out the PostgreSQL adapter, which needs libpq 14 or later")
   return()
 endif()
@@ -7,4 +7,4 @@ endif()
 keyweir_add_library(postgres
   SOURCES change_log.c column.c connection.c cursor.c feed.c history.c scan.c source.c spelling.c
           table.c words.c ../common/pool.c
-  LINK PkgConfig::LIBPQ)
+  LINK PkgConfig::KEYWEIR_LIBPQ)

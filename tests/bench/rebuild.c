@@ -10,6 +10,7 @@
 
 typedef struct field {
     uint32_t rows;
+    stage_key_type type;
     stage_table table;
     kw_guard_options options;
     kw_guard *guard;
@@ -28,7 +29,8 @@ static uint64_t scan_bare(void *context) {
     (void)sqlite3_prepare_v2(on->table.connection, "SELECT id FROM products", -1, &scan, NULL);
     uint64_t rows = 0;
     while (sqlite3_step(scan) == SQLITE_ROW) {
-        rows += sqlite3_column_int64(scan, 0) != 0;
+        rows += on->type == STAGE_TEXT ? sqlite3_column_text(scan, 0) != NULL
+                                       : sqlite3_column_int64(scan, 0) != 0;
     }
     (void)sqlite3_finalize(scan);
     return rows;
@@ -129,9 +131,13 @@ static void measure_warm_start(field *on) {
     (void)unlink(path);
 }
 
-static void measure_sqlite(uint32_t millions) {
-    field on = {.rows = millions * MILLION};
-    stage_table_open(&on.table, STAGE_INTEGER, on.rows);
+static void measure_sqlite(stage_key_type type, const char *name) {
+    const uint32_t millions = bench_is_quick() ? 1 : 10;
+    if (!bench_wants("rebuild/%s", name)) {
+        return;
+    }
+    field on = {.rows = millions * MILLION, .type = type};
+    stage_table_open(&on.table, type, on.rows);
     kw_source *source = NULL;
     kw_feed *feed = NULL;
     kw_error error;
@@ -140,21 +146,21 @@ static void measure_sqlite(uint32_t millions) {
     on.options = (kw_guard_options){.source = source, .feed = feed};
     const double peak = open_and_weigh(&on);
 
-    if (bench_group("rebuild/sqlite/%uM/memory", millions)) {
+    if (bench_group("rebuild/%s/%uM/memory", name, millions)) {
         const double filters = 2 * (double)stage_stats(on.guard).filter_bytes;
         bench_figure("both-filters", filters / MIB, "MiB", bench_no_target());
         bench_figure("peak-beyond-them", (peak - filters) / MIB, "MiB", bench_at_most(16));
     }
-    if (bench_group("rebuild/sqlite/%uM/time", millions)) {
+    if (bench_group("rebuild/%s/%uM/time", name, millions)) {
         bench_contender racers[] = {{.name = "rebuild", .run = rebuild, .context = &on},
                                     {.name = "bare-scan", .run = scan_bare, .context = &on}};
         bench_race_briefly(racers, 2, 7);
         bench_time_ratio("of-bare-scan", &racers[0], &racers[1], bench_at_most(1.25));
     }
-    if (bench_group("rebuild/sqlite/%uM/rejections", millions)) {
+    if (type == STAGE_INTEGER && bench_group("rebuild/%s/%uM/rejections", name, millions)) {
         measure_latency(&on);
     }
-    if (bench_group("rebuild/sqlite/%uM/warm-start", millions)) {
+    if (type == STAGE_INTEGER && bench_group("rebuild/%s/%uM/warm-start", name, millions)) {
         measure_warm_start(&on);
     }
     close_guard(&on, 0);
@@ -175,8 +181,10 @@ static void measure_growth(uint32_t millions) {
 }
 
 void bench_rebuild(void) {
-    if (bench_wants("rebuild/sqlite")) {
-        measure_sqlite(bench_is_quick() ? 1 : 10);
+    measure_sqlite(STAGE_INTEGER, "dense");
+    if (!bench_is_quick()) {
+        measure_sqlite(STAGE_SPARSE, "sparse");
+        measure_sqlite(STAGE_TEXT, "text");
     }
     for (uint32_t millions = 1; millions <= (bench_is_quick() ? 10 : 100); millions *= 10) {
         if (bench_group("rebuild/growth/%uM", millions)) {

@@ -35,7 +35,9 @@ void stage_table_open(stage_table *table, stage_key_type type, uint32_t rows) {
                     "INSERT INTO products SELECT %s, 'Product ' || i, i %% 10000 FROM n;"
                     "PRAGMA journal_mode = WAL",
                     type == STAGE_TEXT ? "TEXT" : "INTEGER", rows,
-                    type == STAGE_TEXT ? "printf('kkkkkkkkk%08x', i - 1)" : "i");
+                    type == STAGE_TEXT     ? "printf('kkkkkkkkk%08x', i - 1)"
+                    : type == STAGE_SPARSE ? "10 * i + abs(random() % 10)"
+                                           : "i");
     table->options = (kw_sqlite_options){.size = sizeof table->options,
                                          .path = table->path,
                                          .table = "products",

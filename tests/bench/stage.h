@@ -10,6 +10,7 @@
 
 typedef enum stage_key_type {
     STAGE_INTEGER, /* 1, 2, 3 and so on, as the rowid */
+    STAGE_SPARSE,  /* about every tenth integer, as the rowid */
     STAGE_TEXT     /* bench_keys of 17 bytes, numbered from 0 */
 } stage_key_type;
 

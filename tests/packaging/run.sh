@@ -13,7 +13,7 @@ with_pkg_config() {
     text=$(PKG_CONFIG_PATH=$1/lib/pkgconfig pkg-config --cflags --libs "$2")
     read -ra flags <<<"$text"
     quietly "$3" -Wall -Wextra -Werror "$4" "${flags[@]}" -o "$work/program"
-    LD_LIBRARY_PATH=$1/lib quietly "$work/program"
+    LD_LIBRARY_PATH=$1/lib quietly "$work/program" 2 999
 }
 
 # with_cmake NAME LIBRARY SOURCE [CMAKE ARGUMENTS] does the same as a CMake project.
@@ -22,7 +22,7 @@ with_cmake() {
     quietly cmake -S "$work/consumer" -B "$build" -GNinja -Werror=dev \
         -DLIBRARY="$2" -DSOURCE="$3" "${@:4}"
     quietly cmake --build "$build" --target program
-    quietly "$build/program"
+    quietly "$build/program" 2 999
 }
 
 # Prints the functions that a library's headers declare.

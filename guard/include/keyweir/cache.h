@@ -38,7 +38,7 @@ typedef struct kw_cache {
     bool in_process; /* never waits for I/O, so KW_NOWAIT lookups may use it */
 
     /* Returns what request->found returned, or KW_ABSENT. Something that is not a byte string is
-     * found with an empty value, so that the guard replaces it. */
+     * found with an empty value, so that the guard replaces it; get_many may call it absent. */
     kw_cache_fn *get;
     /* Stores if there is no entry: KW_OK, else KW_CONFLICT. */
     kw_cache_fn *add;
