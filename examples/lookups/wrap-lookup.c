@@ -37,5 +37,8 @@ int main(int argc, char **argv) {
     }
     kw_guard_close(guard);
     kw_cache_close(cache);
-    return status < KW_OK ? (fprintf(stderr, "%s\n", error.message), 1) : 0;
+    if (status < KW_OK) {
+        fprintf(stderr, "wrap-lookup: %s\n", error.message);
+    }
+    return status < KW_OK;
 }
