@@ -1,7 +1,9 @@
 #include "gate/follower.h"
 
+#include "gate/snapshot.h"
+
 #define CATCH_UP_PATIENCE KW_SECONDS(1)
-#define LAST_FLUSH_TIMEOUT KW_MILLISECONDS(250)
+#define LONGEST_FLUSH KW_MILLISECONDS(250)
 
 kw_status kw_follower_init(kw_follower *follower, kw_gate *gate, kw_error *error) {
     follower->gate = gate;
@@ -18,19 +20,37 @@ void kw_follower_destroy(kw_follower *follower) {
     kw_cursor_clear(&follower->applied);
 }
 
+/* Writes are going unrecorded. The feed need not remember that once it works again, so no cursor
+ * from before may reach the next start: it would replay straight across the hole. */
+static void note_break(kw_follower *follower) {
+    kw_gate *gate = follower->gate;
+    if (follower->was_broken) {
+        return;
+    }
+    follower->was_broken = true;
+    gate->feed_until = 0;
+    kw_lock(&follower->monitor.lock);
+    kw_cursor_clear(&follower->applied);
+    kw_unlock(&follower->monitor.lock);
+    kw_lock(&gate->keep_lock); /* a save that has the old cursor ends first */
+    kw_snapshot_discard(gate->setup);
+    kw_unlock(&gate->keep_lock);
+}
+
 /* Brings a saved filter up to the present on its own cursor. The follower's cursor was set before,
  * so between them they miss nothing; and as the cache is not told, hours of old changes, or a gap
- * among them, cost it nothing. */
-static void catch_up_saved_filter(kw_follower *follower, kw_duration history) {
+ * among them, cost it nothing. Fails only if the feed turns out to be broken. */
+static kw_status catch_up_saved_filter(kw_follower *follower, kw_duration history,
+                                       kw_error *error) {
     kw_gate *gate = follower->gate;
-    kw_error error;
     kw_status status;
     kw_polling polling;
     do {
         polling =
             (kw_polling){.gate = gate, .apply = kw_gate_saved_add, .stopping = &follower->stopping};
-        status = kw_poll_once(&polling, &follower->saved_cursor, &error);
-    } while (status == KW_OK && polling.poll.outcome == KW_POLL_MORE && !follower->stopping);
+        status = kw_poll_once(&polling, &follower->saved_cursor, error);
+    } while (status == KW_OK && polling.poll.outcome == KW_POLL_MORE && polling.moved &&
+             !follower->stopping);
     kw_cursor_clear(&follower->saved_cursor);
 
     const bool whole =
@@ -38,9 +58,14 @@ static void catch_up_saved_filter(kw_follower *follower, kw_duration history) {
     if (!whole && !follower->stopping) {
         kw_count(gate->setup, KW_COUNTER_snapshot_errors, 1);
         kw_log(gate->setup, KW_TOPIC_SNAPSHOT, "scanning instead of using the saved filter: %s",
-               status == KW_OK ? "the feed does not reach back to it" : error.message);
+               status == KW_OK ? "the feed does not reach back to it" : error->message);
     }
     kw_gate_saved_decide(gate, whole ? KW_FILTER_WHOLE : KW_FILTER_DEMOTED);
+    if (polling.poll.outcome == KW_POLL_BROKEN) {
+        note_break(follower);
+        return status;
+    }
+    return KW_OK;
 }
 
 /* How far back a start replays, so that what is in the cache may stay: the longest life that jitter
@@ -63,13 +88,13 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_error *er
     }
     if (status != KW_OK) {
         if (poll->outcome == KW_POLL_BROKEN) {
-            follower->was_broken = true;
-            gate->feed_until = 0;
+            note_break(follower);
         }
         return status;
     }
     /* The cursor is at the head by now, so the scan that this causes begins after it. */
     if (poll->outcome == KW_POLL_GAP || follower->was_broken) {
+        polling->moved |= follower->was_broken;
         follower->was_broken = false;
         gate->feed_until = 0;
         kw_gate_reset(gate);
@@ -80,7 +105,7 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_error *er
         const kw_duration whole_history = kw_max(0, kw_min(poll->history, history));
         kw_gate_anchor(gate, whole_history);
         if (follower->saved_cursor.length > 0) {
-            catch_up_saved_filter(follower, whole_history);
+            return catch_up_saved_filter(follower, whole_history, error);
         }
     }
     return KW_OK;
@@ -90,7 +115,7 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_error *er
 static kw_instant go_round(kw_follower *follower, uint64_t number) {
     kw_gate *gate = follower->gate;
     kw_setup *setup = gate->setup;
-    kw_outbox_flush(&follower->outbox, kw_now() + setup->options.max_lag / 4);
+    kw_outbox_flush(&follower->outbox, kw_min(setup->options.max_lag / 4, LONGEST_FLUSH));
 
     const kw_instant began = kw_clock_now(&setup->clock);
     kw_polling polling = {.gate = gate, .apply = kw_gate_changed, .stopping = &follower->stopping};
@@ -113,9 +138,6 @@ static kw_instant go_round(kw_follower *follower, uint64_t number) {
         (void)kw_cursor_set(&follower->applied, kw_cursor_bytes(&follower->cursor));
     } else {
         (void)kw_pass_on(&follower->error, &error);
-        if (follower->was_broken) {
-            kw_cursor_clear(&follower->applied);
-        }
     }
     if (caught_up) {
         follower->last_caught_up = number;
@@ -127,8 +149,8 @@ static kw_instant go_round(kw_follower *follower, uint64_t number) {
     if (!atomic_exchange(&follower->started, true)) {
         kw_monitor_wake(&gate->upkeep);
     }
-    const bool moved = polling.changes > 0 || polling.next.length > 0;
-    return status == KW_OK && !caught_up && moved ? began : began + setup->options.poll_every;
+    return status == KW_OK && !caught_up && polling.moved ? began
+                                                          : began + setup->options.poll_every;
 }
 
 static void *run(void *argument) {
@@ -150,7 +172,7 @@ static void *run(void *argument) {
         kw_lock(&follower->monitor.lock);
     }
     kw_unlock(&follower->monitor.lock);
-    kw_outbox_flush(&follower->outbox, kw_now() + LAST_FLUSH_TIMEOUT);
+    kw_outbox_flush(&follower->outbox, LONGEST_FLUSH);
     return NULL;
 }
 

@@ -2,6 +2,8 @@
 
 #include "gate/spelling.h"
 
+#define FLUSH_TIMEOUT KW_MILLISECONDS(250)
+
 kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error) {
     outbox->setup = setup;
     return setup->feed.publish != NULL
@@ -55,17 +57,20 @@ kw_status kw_outbox_send(kw_outbox *outbox, const kw_bytes *keys, size_t count, 
     return kw_fail(error, KW_ERR_PUBLISH, "%s", cause.message);
 }
 
-void kw_outbox_flush(kw_outbox *outbox, kw_instant deadline) {
+void kw_outbox_flush(kw_outbox *outbox, kw_duration span) {
     kw_error error;
+    const kw_instant began = kw_now();
     if (atomic_exchange(&outbox->owes_everything, false) &&
-        kw_outbox_send(outbox, NULL, 0, KW_CHANGE_EVERYTHING, deadline, NULL) != KW_OK) {
+        kw_outbox_send(outbox, NULL, 0, KW_CHANGE_EVERYTHING, began + FLUSH_TIMEOUT, NULL) !=
+            KW_OK) {
         return;
     }
-    while (kw_backlog_count(&outbox->keys) > 0 && kw_now() < deadline) {
+    for (kw_instant now = began; kw_backlog_count(&outbox->keys) > 0 && now < began + span;
+         now = kw_now()) {
         kw_parcel parcel;
         kw_backlog_pack_oldest(&outbox->keys, &parcel);
-        if (publish(outbox->setup, parcel.keys, parcel.count, KW_CHANGE_WRITE, deadline, &error) !=
-            KW_OK) {
+        if (publish(outbox->setup, parcel.keys, parcel.count, KW_CHANGE_WRITE, now + FLUSH_TIMEOUT,
+                    &error) != KW_OK) {
             return;
         }
         for (size_t i = 0; i < parcel.count; i++) {

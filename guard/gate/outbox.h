@@ -21,7 +21,8 @@ kw_status kw_outbox_send(kw_outbox *outbox, const kw_bytes *keys, size_t count, 
 /* Only keeps them. False if some did not fit. */
 bool kw_outbox_keep(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change);
 
-/* Publishes what is kept until nothing is left, a publish fails or the deadline passes. */
-void kw_outbox_flush(kw_outbox *outbox, kw_instant deadline);
+/* Publishes what is kept until nothing is left, a publish fails or `span` has passed. Each publish
+ * has a timeout of its own, so that however short the span, one can get through. */
+void kw_outbox_flush(kw_outbox *outbox, kw_duration span);
 
 #endif

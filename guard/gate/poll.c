@@ -77,7 +77,9 @@ kw_status kw_poll_once(kw_polling *polling, kw_cursor *cursor, kw_error *error) 
         kw_cursor_clear(&polling->next);
         return kw_callback_failed(error, status, "polling the feed");
     }
+    polling->moved = polling->changes > 0;
     if (polling->next.length > 0) {
+        polling->moved |= !kw_bytes_equal(kw_cursor_bytes(&polling->next), kw_cursor_bytes(cursor));
         kw_cursor_clear(cursor);
         *cursor = polling->next;
     }

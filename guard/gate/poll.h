@@ -24,6 +24,7 @@ typedef struct kw_polling {
     const atomic_bool *stopping;
     kw_cursor next;
     uint64_t changes;
+    bool moved;        /* it delivered changes or a new cursor, so the next poll need not wait */
     kw_status failure; /* of a callback, in case the feed ignores it */
 } kw_polling;
 

@@ -65,6 +65,9 @@ static void take_turn(kw_rebuilder *rebuilder) {
     kw_lock(&gate->upkeep.lock);
     rebuilder->running = false;
     if (status == KW_CONFLICT) {
+        /* A saved filter may have become whole meanwhile, and then no other rebuild follows. */
+        rebuilder->needed = false;
+        kw_monitor_notify(&gate->upkeep);
         return;
     }
 

@@ -1,0 +1,141 @@
+/* Feeds that misbehave, and what that does to a start, a saved filter and the outbox. */
+#include "rig.h"
+
+#include "support/servers.h"
+
+#include <stdio.h>
+
+/* Leaves a saved filter of row 1, and a guard that is closed. */
+static void save_a_filter(void) {
+    static char path[300];
+    (void)snprintf(path, sizeof path, "%s/filter", test_directory());
+    (void)remove(path);
+    A->options.snapshot_path = path;
+    use_feed(A);
+    commit(1, 1);
+    start(A);
+    stop(A);
+    A->polls = 0;
+}
+
+static kw_status poll_as_usual(void *context, kw_poll *poll, kw_error *error) {
+    return rig_feed(context).poll(context, poll, error);
+}
+
+static void run_open(job *job) {
+    job->answer.status = kw_guard_open(&A->guard, &A->options, NULL);
+}
+
+TEST(open_returns_when_the_saved_filter_overtakes_the_first_scan) {
+    save_a_filter();
+    A->options.rebuild_every = KW_MINUTES(1);
+    A->poll_status = KW_ERR_IO;
+    cue_arm(&A->at.before_scan);
+    job *opening = begin_job((job){.run = run_open});
+    cue_await(&A->at.before_scan);
+    A->poll_status = KW_OK;
+    advance(KW_SECONDS(1));
+    assert_eventually(A->polls >= 3); /* the failure, the start, and the saved filter's */
+    advance(KW_SECONDS(1));
+    assert_eventually(A->polls >= 4);
+    cue_release(&A->at.before_scan);
+    assert_ok(finish(opening).status, NULL);
+    assert_absent(ask(A, 2), KW_LAYER_FILTER);
+}
+
+TEST(a_saved_filter_does_not_outlive_a_feed_that_was_mended) {
+    save_a_filter();
+    start(A);
+    A->feed_broken = true;
+    commit_unlogged(2, 1);
+    advance(KW_SECONDS(1));
+    assert_eventually(stats_of(A).feed_error[0] != '\0');
+    A->scan_status = KW_ERR_IO;
+    A->feed_broken = false;
+    advance(KW_SECONDS(1));
+    catch_up(A);
+    stop(A);
+    A->scan_status = KW_OK;
+    start(A);
+    assert_loaded(ask(A, 2), 1);
+}
+
+static kw_status break_the_second_poll(void *context, kw_poll *poll, kw_error *error) {
+    A->feed_broken = A->polls == 1;
+    return poll_as_usual(context, poll, error);
+}
+
+TEST(a_break_that_only_the_saved_filters_poll_sees_is_a_gap) {
+    save_a_filter();
+    A->feed.poll = break_the_second_poll;
+    start(A);
+    commit_unlogged(2, 1);
+    advance(KW_SECONDS(1));
+    catch_up(A);
+    assert_loaded(ask(A, 2), 1);
+}
+
+/* Like a consumer that is waiting to be given its partitions. */
+static kw_status get_nowhere(void *context, kw_poll *poll, kw_error *error) {
+    const kw_status status = poll_as_usual(context, poll, error);
+    poll->outcome = KW_POLL_MORE;
+    return status;
+}
+
+TEST(a_feed_that_gets_nowhere_is_not_polled_in_a_loop) {
+    use_feed(A);
+    A->feed.poll = get_nowhere;
+    A->options.open_without_filter = true;
+    start(A);
+    assert_refused(ask_with(A, 1, KW_FRESH, KW_MILLISECONDS(50)), KW_ERR_TIMEOUT);
+    assert_in_range(A->polls, 0, 4); /* the start, its sequel, the rebuilder's and the lookup's */
+}
+
+TEST(a_feed_that_gets_nowhere_does_not_hold_up_the_first_scan) {
+    save_a_filter();
+    A->feed.poll = get_nowhere;
+    A->options.open_without_filter = true;
+    start(A);
+    assert_eventually(stats_of(A).rebuilds == 1);
+    assert_true(logged(A, "scanning instead"));
+}
+
+static _Atomic kw_duration time_to_publish;
+
+static kw_status time_publish(void *context, const kw_bytes *keys, size_t count, kw_change change,
+                              kw_instant deadline, kw_error *error) {
+    time_to_publish = deadline - kw_now();
+    return rig_feed(context).publish(context, keys, count, change, deadline, error);
+}
+
+/* Too little and it never gets through; too much and a hung feed holds up polls and a close. */
+static void assert_a_kept_change_gets_a_fair_time(kw_duration max_lag) {
+    use_publishing(A);
+    A->feed.publish = time_publish;
+    A->options.max_lag = max_lag;
+    start(A);
+    assert_ok(report(A, 1, KW_NOWAIT), NULL);
+    assert_eventually(stats_of(A).unpublished_changes == 0);
+    assert_in_range(time_to_publish, KW_MILLISECONDS(10), KW_SECONDS(2));
+}
+
+TEST(a_short_max_lag_leaves_time_to_publish) {
+    assert_a_kept_change_gets_a_fair_time(KW_MILLISECONDS(4));
+}
+
+TEST(a_long_max_lag_does_not_let_a_publish_hang) {
+    assert_a_kept_change_gets_a_fair_time(KW_MINUTES(60));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        rig_test(open_returns_when_the_saved_filter_overtakes_the_first_scan),
+        rig_test(a_saved_filter_does_not_outlive_a_feed_that_was_mended),
+        rig_test(a_break_that_only_the_saved_filters_poll_sees_is_a_gap),
+        rig_test(a_feed_that_gets_nowhere_is_not_polled_in_a_loop),
+        rig_test(a_feed_that_gets_nowhere_does_not_hold_up_the_first_scan),
+        rig_test(a_short_max_lag_leaves_time_to_publish),
+        rig_test(a_long_max_lag_does_not_let_a_publish_hang),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
