@@ -90,12 +90,13 @@ static void *work(void *context) {
 
 static uint64_t run_crew(void *context) {
     crew *self = context;
+    const bool paired = self->threads == 2;
     pthread_t second;
-    if (self->threads == 2 && pthread_create(&second, NULL, work, self) != 0) {
+    if (paired && pthread_create(&second, NULL, work, self) != 0) {
         abort();
     }
     (void)work(self);
-    if (self->threads == 2) {
+    if (paired) {
         (void)pthread_join(second, NULL);
     }
     return self->threads * PASSES * self->on->keys.count;

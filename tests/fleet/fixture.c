@@ -131,7 +131,7 @@ void outsider_writes(fleet *fleet, int key, const char *value) {
 
 static kw_status poll_feed(void *context, kw_poll *poll, kw_error *error) {
     const member *self = context;
-    switch (self->feed_health) {
+    switch (atomic_load(&self->feed_health)) {
     case FEED_CUT_OFF: return kw_fail(error, KW_ERR_IO, "the cable is out");
     case FEED_BEHIND:
         usleep(1000);

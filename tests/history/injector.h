@@ -32,7 +32,7 @@ void let_it_last(injector *injector);
 void with_breakage(injector *injector, breakage part, void (*during)(struct injector *));
 
 /* Starts the instances, injects faults into them, and closes them when the round is over. */
-void *run_instance_faults(void *injector);
-void *run_database_faults(void *injector);
+void *run_instance_faults(void *argument);
+void *run_database_faults(void *argument);
 
 #endif
