@@ -7,8 +7,6 @@
 #include "gate/misses.h"
 #include "gate/spelling.h"
 
-#define REJECTIONS_PER_SAMPLE 64
-
 /* What the gate has found out about a key that it lets pass. */
 typedef struct passage {
     kw_key key;
@@ -24,7 +22,7 @@ KW_HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
     const uint64_t nth = kw_slots_add(&guard->setup.slots, own, KW_COUNTER_filter_rejections, 1);
     struct kw_topk *sketch = guard->setup.options.rejected_keys;
     /* Scrambled, or traffic that repeats in a cycle would always be sampled at the same point. */
-    if (sketch != NULL && kw_scramble(nth) % REJECTIONS_PER_SAMPLE == 0) {
+    if (sketch != NULL && kw_scramble(nth) % KW_REJECTIONS_PER_SAMPLE == 0) {
         kw_topk_offer(sketch, key.data, key.length);
     }
 }

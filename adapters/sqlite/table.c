@@ -26,7 +26,7 @@ static const char *find_fault(const kw_sqlite_options *options) {
     if ((unsigned)options->binding > KW_SQLITE_BIND_BLOB) {
         return "binding is not a kw_sqlite_binding";
     }
-    return options->reserved != 0 ? "reserved must be zero" : NULL;
+    return options->reserved_ != 0 ? "reserved_ must be zero" : NULL;
 }
 
 /* Moves a string from the caller's options into a copy. False if memory ran out. */

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The guard counts one rejected key in so many. */
-enum { REJECTION_SAMPLE = 64 };
-
 static const unsigned char page[] = {
 #include "page.inc"
 };
@@ -101,7 +98,7 @@ static void list_rejected_key(void *context, kw_bytes key, uint64_t count) {
         return; /* one sample does not show that a key ever repeats */
     }
     json_t *entry = json_pack("{sosI}", "key", json_from_bytes(key.data, key.length), "rejections",
-                              (json_int_t)count * REJECTION_SAMPLE);
+                              (json_int_t)count * KW_REJECTIONS_PER_SAMPLE);
     if (json_array_append_new(*list, entry) != 0) {
         json_decref(*list);
         *list = NULL;

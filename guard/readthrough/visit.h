@@ -53,10 +53,12 @@ kw_status kw_lookup_cached(kw_cache_request *request, const void *value, size_t 
 /* `room` has KW_PREFIX_BYTES more than the key, and lasts as long as the lookup. */
 static inline void kw_lookup_init(kw_lookup *lookup, const kw_store *store, kw_key key, char *room,
                                   kw_verdict verdict, kw_result *result) {
-    /* Field by field, since gcc would clear the whole with a slow string instruction. */
+    /* Field by field, since gcc would clear the whole with a slow string instruction. A chained
+     * assignment would read back what was just stored, and stall. */
     lookup->request.size = sizeof lookup->request;
     lookup->request.key = kw_store_key(store, key, room).bytes;
-    lookup->request.value = lookup->request.expected = (kw_bytes){NULL, 0};
+    lookup->request.value = (kw_bytes){NULL, 0};
+    lookup->request.expected = (kw_bytes){NULL, 0};
     lookup->request.ttl = 0;
     lookup->request.found = kw_lookup_cached;
     lookup->hash = key.hash;

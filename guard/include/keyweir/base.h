@@ -61,7 +61,7 @@ typedef enum kw_status {
 typedef struct kw_error {
     kw_status status;
     char message[KW_MESSAGE_SIZE];
-    uint64_t reserved[4];
+    uint64_t reserved_[4];
 } kw_error;
 
 /* Borrowed bytes. They may hold NULs, and `data` may be NULL when `length` is 0. */

@@ -27,6 +27,8 @@ struct kw_topk;
 #define KW_MAX_KEY_BYTES 1024
 /* The most keys that one kw_get_many takes. */
 #define KW_MAX_BATCH 65536
+/* One rejection in so many goes to `rejected_keys`. */
+#define KW_REJECTIONS_PER_SAMPLE 64
 
 typedef enum kw_mode {
     KW_MODE_ENFORCE = 0, /* the filter answers */
@@ -57,7 +59,7 @@ typedef struct kw_guard_options {
     uint64_t scan_keys_per_second; /* no limit */
     bool open_without_filter;      /* open returns at once; lookups pass until there is one */
     const char *snapshot_path;     /* start from, and keep, a saved filter in this file */
-    struct kw_topk *rejected_keys; /* borrowed: gets a sample of rejected keys, 1 in 64 */
+    struct kw_topk *rejected_keys; /* borrowed: gets a sample of rejected keys */
 
     /* The feed. */
     kw_duration max_lag;        /* 1 s; at least 4 ms */

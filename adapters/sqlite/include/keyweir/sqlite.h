@@ -29,7 +29,7 @@ typedef struct kw_sqlite_options {
     bool keep_installed;       /* the feed installs its triggers, and puts lost ones back */
     kw_duration retention;     /* of the change log: 1 h */
     kw_sqlite_binding binding; /* KW_SQLITE_BIND_TEXT */
-    uint32_t reserved;         /* leave it zero */
+    uint32_t reserved_;        /* leave it zero */
 } kw_sqlite_options;
 
 #define KW_SQLITE_OPTIONS_INIT KW_INIT(kw_sqlite_options)
