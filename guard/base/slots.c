@@ -87,9 +87,11 @@ uint64_t kw_slots_total(const kw_slots *slots, kw_counter counter) {
     return total;
 }
 
-bool kw_slots_await_readers(const kw_slots *slots) {
-    /* It can be refused after all, if the process has since put itself in a sandbox. */
+bool kw_slots_await_readers(kw_slots *slots) {
+    /* It can be refused after all, if the process has since put itself in a sandbox. A reader that
+     * misses the switch has stored its mark already, which has until the next rebuild to show. */
     if (!slots->readers_fence && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+        slots->readers_fence = true;
         return false;
     }
     const uint32_t highest = atomic_load(&highest_claimed);

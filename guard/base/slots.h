@@ -22,9 +22,9 @@ typedef struct kw_slot {
 } kw_slot;
 
 typedef struct kw_slots {
-    kw_slot *all;       /* mapped; only the pages of threads that have come by take memory */
-    bool readers_fence; /* the kernel cannot fence them on the writer's behalf */
-    uint32_t forks;     /* kw_fork_count when they were made */
+    kw_slot *all;              /* mapped; only the pages of threads that have come by take memory */
+    atomic_bool readers_fence; /* the kernel cannot fence them on the writer's behalf */
+    uint32_t forks;            /* kw_fork_count when they were made */
 } kw_slots;
 
 /* The calling thread's slot in every guard; 0 until it has claimed one. */
@@ -66,11 +66,10 @@ uint64_t kw_slots_total(const kw_slots *slots, kw_counter counter);
  * leaves only the compiler to be held back. */
 static inline uint64_t kw_read_begin(const kw_slots *slots, kw_slot *own) {
     const uint64_t reads = atomic_load_explicit(&own->reads, memory_order_relaxed) + 1;
-    if (__builtin_expect(slots->readers_fence, 0)) {
+    atomic_store_explicit(&own->reads, reads, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect(atomic_load_explicit(&slots->readers_fence, memory_order_relaxed), 0)) {
         atomic_store(&own->reads, reads);
-    } else {
-        atomic_store_explicit(&own->reads, reads, memory_order_release);
-        atomic_signal_fence(memory_order_seq_cst);
     }
     return reads;
 }
@@ -80,7 +79,7 @@ static inline void kw_read_end(kw_slot *own, uint64_t reads) {
 }
 
 /* After a pointer has been replaced, waits until no thread can still be using the old one. False
- * if that cannot be known, and the old object must then be left alone. */
-bool kw_slots_await_readers(const kw_slots *slots);
+ * if that cannot be known, which happens at most once; the old object must then be left alone. */
+bool kw_slots_await_readers(kw_slots *slots);
 
 #endif

@@ -30,6 +30,7 @@ void kw_gate_destroy(kw_gate *gate) {
         kw_keyset_destroy(&gate->stripes[i].misses);
     }
     kw_filter_close(gate->filter);
+    kw_filter_close(gate->stranded);
 }
 
 static void lock_all(kw_gate *gate) {
@@ -168,6 +169,8 @@ bool kw_gate_next_commit(kw_gate *gate, const kw_generation *built, uint64_t res
         kw_lock(&gate->keep_lock);
         kw_filter_close(retired);
         kw_unlock(&gate->keep_lock);
+    } else {
+        gate->stranded = retired;
     }
     return sound;
 }

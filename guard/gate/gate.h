@@ -75,6 +75,7 @@ typedef struct kw_gate {
     _Atomic uint64_t next_deletes;
     atomic_bool worn; /* by deletes or growth, so that an early rebuild is due */
 
+    kw_filter *stranded; /* retired when its readers could not be waited for, so kept until close */
     pthread_mutex_t next_lock; /* around every add to `next`, so that the scan needs no atomics */
     pthread_mutex_t keep_lock; /* the current filter is not freed while this is held */
     kw_monitor upkeep;         /* woken when a rebuild may have become due */
