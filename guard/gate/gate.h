@@ -63,7 +63,7 @@ typedef struct kw_gate {
     kw_gate_listener listener;
 
     /* Written under all the stripe locks, so any one of them is enough for reading. */
-    alignas(KW_CACHE_LINE) kw_filter *next;
+    kw_filter *next;
     uint64_t capacity;
     _Atomic kw_instant began;
     _Atomic uint64_t resets;

@@ -114,13 +114,13 @@ void kw_spelling_choose(kw_source *source) {
     }
 }
 
-kw_status kw_spelling_failed(kw_status status, size_t length, kw_error *error) {
+void kw_spelling_describe(kw_status failure, kw_status status, size_t length, kw_error *error) {
     if (status == KW_OK) {
-        return kw_fail(error, KW_ERR_INVALID, "the key has %zu bytes, and the limit is %d", length,
-                       KW_MAX_KEY_BYTES);
+        (void)kw_fail(error, failure, "the key has %zu bytes, and the limit is %d", length,
+                      KW_MAX_KEY_BYTES);
+    } else {
+        (void)kw_fail(error, failure, "spelling the key failed: %s", kw_status_name(status));
     }
-    return kw_fail(error, status < 0 ? status : KW_ERR_IO, "spelling the key failed: %s",
-                   kw_status_name(status));
 }
 
 kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, kw_bytes *canonical,

@@ -10,7 +10,15 @@
 /* Sets `spell` for the built-in kinds of key, so that all kinds are used alike. */
 void kw_spelling_choose(kw_source *source);
 
-kw_status kw_spelling_failed(kw_status status, size_t length, kw_error *error);
+/* Describes what `spell` returned, or with KW_OK a key of too many bytes, as a `failure`. */
+void kw_spelling_describe(kw_status failure, kw_status status, size_t length, kw_error *error);
+
+/* Never an answer, whatever `spell` returned. */
+static inline kw_status kw_spelling_failed(kw_status status, size_t length, kw_error *error) {
+    const kw_status failure = status == KW_OK ? KW_ERR_INVALID : status < 0 ? status : KW_ERR_IO;
+    kw_spelling_describe(failure, status, length, error);
+    return failure;
+}
 
 /* For a lookup: KW_OK, KW_ABSENT if no row can match, or a failure. `canonical` points into `key`
  * or into `scratch`, which has KW_SCRATCH_BYTES. */

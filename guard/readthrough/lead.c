@@ -11,7 +11,7 @@
 #define REFRESH_PAUSE KW_SECONDS(1)
 
 #define FOR_EACH_LEADER(lookup, visit)                                                             \
-    for (kw_lookup *lookup = next_leader((visit), (visit)->lookups); (lookup) != NULL;             \
+    for (kw_lookup * (lookup) = next_leader((visit), (visit)->lookups); (lookup) != NULL;          \
          (lookup) = next_leader((visit), (lookup) + 1))
 
 static kw_lookup *next_leader(const kw_visit *visit, kw_lookup *from) {

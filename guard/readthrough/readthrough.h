@@ -8,8 +8,8 @@
 #include "readthrough/loader.h"
 
 typedef struct kw_readthrough {
-    kw_setup *setup;
     kw_store store;
+    kw_setup *setup;
     kw_janitor janitor;
     kw_flights flights;
     alignas(KW_CACHE_LINE) kw_limiter limiter;
