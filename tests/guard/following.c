@@ -100,11 +100,11 @@ TEST(a_feed_that_gets_nowhere_does_not_hold_up_the_first_scan) {
     assert_true(logged(A, "scanning instead"));
 }
 
-static _Atomic kw_duration time_to_publish;
+static _Atomic kw_instant publish_deadline;
 
 static kw_status time_publish(void *context, const kw_bytes *keys, size_t count, kw_change change,
                               kw_instant deadline, kw_error *error) {
-    time_to_publish = deadline - kw_now();
+    publish_deadline = deadline;
     return rig_feed(context).publish(context, keys, count, change, deadline, error);
 }
 
@@ -114,9 +114,10 @@ static void assert_a_kept_change_gets_a_fair_time(kw_duration max_lag) {
     A->feed.publish = time_publish;
     A->options.max_lag = max_lag;
     start(A);
+    const kw_instant reported = kw_now();
     assert_ok(report(A, 1, KW_NOWAIT), NULL);
     assert_eventually(stats_of(A).unpublished_changes == 0);
-    assert_in_range(time_to_publish, KW_MILLISECONDS(10), KW_SECONDS(2));
+    assert_in_range(publish_deadline, reported + KW_MILLISECONDS(100), kw_now() + KW_SECONDS(2));
 }
 
 TEST(a_short_max_lag_leaves_time_to_publish) {
