@@ -1,0 +1,206 @@
+#include "handle.h"
+#include "script.h"
+
+#include <keyweir/window.h>
+
+#include <endian.h>
+#include <stdlib.h>
+
+#define MAX_ATTEMPTS 4 /* the period may turn again while the call is on its way */
+#define NUMBERS 7
+
+/* The words of one EVAL or EVALSHA, and the room for those that are made for it. */
+typedef struct request {
+    kw_bytes *words;
+    size_t count;
+    char (*keys)[KW_SHARED_KEY_SIZE];
+    size_t key_count;
+    char digits[NUMBERS][KW_DECIMAL_SIZE];
+    size_t number_count;
+    uint64_t rate;
+    char digest[KW_SHARED_DIGEST_LENGTH];
+} request;
+
+static void put(request *to, kw_bytes word) {
+    to->words[to->count++] = word;
+}
+
+static void put_number(request *to, uint64_t number) {
+    put(to, kw_decimal(to->digits[to->number_count++], number));
+}
+
+static void put_key(request *to, const char *stem, const char *period, const char *suffix) {
+    char *const key = to->keys[to->key_count++];
+    const char *const end = stpcpy(stpcpy(stpcpy(key, stem), period), suffix);
+    put(to, (kw_bytes){key, (size_t)(end - key)});
+}
+
+static void put_keys(request *to, const kw_redis_filter *filter, uint64_t first, uint64_t current) {
+    if (filter->options.periods == 0) {
+        put_number(to, 2);
+        put_key(to, filter->name, "", "");
+        put_key(to, filter->stem, "", ":config");
+        return;
+    }
+    put_number(to, 1 + 2 * (current + 2 - first));
+    put_key(to, filter->stem, "", ":window");
+    const kw_duration length = filter->options.period;
+    for (uint64_t number = first; number <= current + 1; number++) {
+        char period[KW_WINDOW_NAME_SIZE];
+        (void)kw_window_name(period, "", length, (int64_t)number * length, NULL);
+        put_key(to, filter->stem, period, "");
+        put_key(to, filter->stem, period, ":config");
+    }
+}
+
+static void compose(request *to, const kw_redis_filter *filter, const kw_shared_call *call,
+                    uint64_t current) {
+    const kw_redis_filter_options *const options = &filter->options;
+    const uint64_t first = current >= options->periods ? current + 1 - options->periods : 0;
+    to->count = 2; /* send_script fills in the command and the script */
+    to->key_count = to->number_count = 0;
+    memcpy(&to->rate, &options->error_rate, sizeof to->rate);
+    to->rate = htobe64(to->rate);
+    put_keys(to, filter, first, current);
+    put(to, kw_text(call->verb));
+    put(to, kw_text(call->pin.shape));
+    put(to, kw_text(call->pin.token));
+    put_number(to, options->capacity);
+    put(to, (kw_bytes){&to->rate, sizeof to->rate});
+    put_number(to, call->operand);
+    put_number(to, (uint64_t)(options->period / KW_SECONDS(1)));
+    put_number(to, options->periods);
+    put_number(to, first);
+    put_number(to, current);
+    for (size_t i = 0; i < call->item_count; i++) {
+        put(to, call->items[i]);
+    }
+}
+
+static kw_status read_payload(kw_shared_call *call, kw_bytes payload, kw_error *error) {
+    const size_t count = call->item_count > 0 ? call->item_count : 1;
+    const bool read = call->info != NULL
+                          ? kw_shared_figures_parse(payload, call->info, &call->time_to_live)
+                          : kw_shared_flags_parse(payload, call->flags, count);
+    return read ? KW_OK : kw_fail(error, KW_ERR_CORRUPT, "the server's answers are malformed");
+}
+
+/* Sends the source, and asks in the same round trip for the digest that later calls send instead.
+ */
+static kw_status send_source(kw_redis_filter *filter, const request *composed,
+                             kw_redis_command *command, kw_instant deadline, kw_error *error) {
+    const kw_bytes load[] = {kw_text("SCRIPT"), kw_text("LOAD"), kw_text(filter->script)};
+    composed->words[0] = kw_text("EVAL");
+    composed->words[1] = load[2];
+    kw_redis_command both[] = {
+        *command, {.key = command->key, .words = load, .word_count = 3, .repeatable = true}};
+    (void)kw_redis_run(filter->client, both, 2, deadline, error);
+    const redisReply *const digest = both[1].reply;
+    if (digest != NULL && digest->type == REDIS_REPLY_STRING &&
+        digest->len == KW_SHARED_DIGEST_LENGTH) {
+        pthread_mutex_lock(&filter->lock);
+        memcpy(filter->digest, digest->str, KW_SHARED_DIGEST_LENGTH);
+        pthread_mutex_unlock(&filter->lock);
+    }
+    kw_redis_release(&both[1], 1);
+    *command = both[0];
+    return command->status;
+}
+
+/* The script is so long that hashing it would be much of the server's work for a lookup. */
+static kw_status send_script(kw_redis_filter *filter, request *composed, kw_redis_command *command,
+                             kw_error *error) {
+    const kw_instant deadline = kw_after(kw_now(), filter->options.timeout);
+    pthread_mutex_lock(&filter->lock);
+    memcpy(composed->digest, filter->digest, sizeof composed->digest);
+    pthread_mutex_unlock(&filter->lock);
+    if (composed->digest[0] != '\0') {
+        composed->words[0] = kw_text("EVALSHA");
+        composed->words[1] = (kw_bytes){composed->digest, sizeof composed->digest};
+        const kw_status status = kw_redis_run(filter->client, command, 1, deadline, error);
+        if (!kw_reply_is_error(command->reply, "NOSCRIPT")) {
+            return status;
+        }
+        kw_redis_release(command, 1);
+    }
+    return send_source(filter, composed, command, deadline, error);
+}
+
+static kw_status exchange(kw_redis_filter *filter, request *composed, kw_shared_call *call,
+                          kw_shared_answer *answer, kw_error *error) {
+    kw_redis_command command = {.key = kw_text(composed->keys[0]),
+                                .words = composed->words,
+                                .word_count = composed->count,
+                                .repeatable = call->repeatable};
+    kw_status status = send_script(filter, composed, &command, error);
+    if (status == KW_OK) {
+        status = kw_redis_expect(&command, REDIS_REPLY_ARRAY, error);
+    }
+    if (status == KW_OK) {
+        status = kw_shared_answer_parse(command.reply, answer, error);
+    }
+    if (status == KW_OK) {
+        status = read_payload(call, answer->payload, error);
+    }
+    kw_redis_release(&command, 1);
+    return status;
+}
+
+kw_shared_pin kw_shared_pinned(kw_redis_filter *filter) {
+    pthread_mutex_lock(&filter->lock);
+    const kw_shared_pin pin = filter->pin;
+    pthread_mutex_unlock(&filter->lock);
+    return pin;
+}
+
+/* A slow call must not undo what a later one has learned. */
+static void remember(kw_redis_filter *filter, kw_shared_call *call,
+                     const kw_shared_answer *answer) {
+    pthread_mutex_lock(&filter->lock);
+    if (call->starts_over || strcmp(filter->pin.token, call->pin.token) == 0) {
+        filter->pin = answer->pin;
+    }
+    filter->current = answer->current;
+    pthread_mutex_unlock(&filter->lock);
+    call->pin = answer->pin;
+}
+
+/* Keys must be named before the script runs, but only the server knows the period. So the handle
+ * names those of the last one that it heard of, and the script corrects it. */
+static kw_status run_in_period(kw_redis_filter *filter, request *room, kw_shared_call *call,
+                               kw_error *error) {
+    pthread_mutex_lock(&filter->lock);
+    uint64_t current = filter->current;
+    pthread_mutex_unlock(&filter->lock);
+    for (int attempt = 1;; attempt++) {
+        if (current >= (uint64_t)(INT64_MAX / filter->options.period)) {
+            return kw_fail(error, KW_ERR_CORRUPT, "the current period lies past the year 2262");
+        }
+        compose(room, filter, call, current);
+        kw_shared_answer answer = {0};
+        const kw_status status = exchange(filter, room, call, &answer, error);
+        if (status == KW_OK) {
+            remember(filter, call, &answer);
+        }
+        if (!answer.wrong_period || attempt == MAX_ATTEMPTS) {
+            return status;
+        }
+        current = answer.current;
+    }
+}
+
+kw_status kw_shared_run(kw_redis_filter *filter, kw_shared_call *call, kw_error *error) {
+    const size_t keys = 3 + 2 * (size_t)filter->options.periods;
+    const size_t words = 3 + keys + KW_SHARED_ARGUMENTS + call->item_count;
+    request room = {.words = malloc(words * sizeof *room.words),
+                    .keys = malloc(keys * sizeof *room.keys)};
+    kw_error cause;
+    const kw_status status = room.words != NULL && room.keys != NULL
+                                 ? run_in_period(filter, &room, call, &cause)
+                                 : kw_fail(&cause, KW_ERR_MEMORY, "no memory for a command");
+    free(room.words);
+    free(room.keys);
+    return status == KW_OK
+               ? KW_OK
+               : kw_fail(error, status, "shared filter %s: %s", filter->name, cause.message);
+}

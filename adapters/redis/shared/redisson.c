@@ -1,0 +1,131 @@
+#include "redisson.h"
+
+#include "highway.h"
+
+#include <endian.h>
+#include <string.h>
+
+enum {
+    HEADER_ROOM = 4,
+    KRYO_STRING = 0x03,
+    KRYO_SHORT_ASCII = 32,
+    MARSHALLING_VERSION = 0x04,
+    MARSHALLING_EMPTY = 0x3d,
+    MARSHALLING_SMALL = 0x3e,
+    MARSHALLING_MEDIUM = 0x3f
+};
+
+/* The length of the UTF-8 sequence that starts the text, or 0 if that is malformed. */
+static size_t read_code_point(const uint8_t *text, size_t available, uint32_t *point) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    *point = text[0];
+    if (*point < 0x80) {
+        return 1;
+    }
+    const size_t length = *point >= 0xf0 ? 4 : *point >= 0xe0 ? 3 : 2;
+    if (*point < 0xc0 || *point > 0xf4 || length > available) {
+        return 0;
+    }
+    *point &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+        *point = *point << 6 | (text[i] & 0x3fU);
+    }
+    const bool surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return *point < least[length] || *point > 0x10ffff || surrogate ? 0 : length;
+}
+
+static uint8_t *put_surrogate(uint8_t *to, uint32_t unit) {
+    *to++ = (uint8_t)(0xe0 | unit >> 12);
+    *to++ = (uint8_t)(0x80 | (unit >> 6 & 0x3f));
+    *to++ = (uint8_t)(0x80 | (unit & 0x3f));
+    return to;
+}
+
+/* Java writes each UTF-16 unit as if it were a code point. Returns the end, or NULL. */
+static uint8_t *put_java_text(uint8_t *to, kw_bytes key, bool escape_nul, size_t *units) {
+    const uint8_t *const text = key.data;
+    for (size_t at = 0; at < key.length;) {
+        uint32_t point;
+        const size_t length = read_code_point(text + at, key.length - at, &point);
+        if (length == 0) {
+            return NULL;
+        }
+        if (length == 4) {
+            to = put_surrogate(to, 0xd800 + ((point - 0x10000) >> 10));
+            to = put_surrogate(to, 0xdc00 + (point & 0x3ff));
+        } else if (point == 0 && escape_nul) {
+            to = mempcpy(to, "\xc0\x80", 2);
+        } else {
+            to = mempcpy(to, text + at, length);
+        }
+        *units += length == 4 ? 2 : 1;
+        at += length;
+    }
+    return to;
+}
+
+/* Short ASCII has no length: the top bit of its last byte ends it. */
+static size_t frame_kryo(uint8_t *header, size_t units, uint8_t *text, size_t length) {
+    header[0] = KRYO_STRING;
+    if (units == length && units >= 2 && units <= KRYO_SHORT_ASCII) {
+        text[length - 1] |= 0x80;
+        return 1;
+    }
+    size_t rest = (units + 1) >> 6;
+    header[1] = (uint8_t)((rest > 0 ? 0xc0 : 0x80) | ((units + 1) & 0x3f));
+    size_t used = 2;
+    for (; rest > 0; rest >>= 7) {
+        header[used++] = (uint8_t)((rest > 0x7f ? 0x80 : 0) | (rest & 0x7f));
+    }
+    return used;
+}
+
+static size_t frame_marshalling(uint8_t *header, size_t units) {
+    size_t used = 0;
+    header[used++] = MARSHALLING_VERSION;
+    if (units == 0) {
+        header[used++] = MARSHALLING_EMPTY;
+        return used;
+    }
+    if (units <= 256) {
+        header[used++] = MARSHALLING_SMALL;
+    } else {
+        header[used++] = MARSHALLING_MEDIUM;
+        header[used++] = (uint8_t)(units >> 8);
+    }
+    header[used++] = (uint8_t)units;
+    return used;
+}
+
+bool kw_redisson_encode(kw_redis_codec codec, kw_bytes key, uint8_t *room, kw_bytes *encoded) {
+    *encoded = key;
+    if (codec == KW_REDIS_CODEC_STRING) {
+        return true;
+    }
+    uint8_t *const text = room + HEADER_ROOM;
+    size_t units = 0;
+    const uint8_t *const end = put_java_text(text, key, codec != KW_REDIS_CODEC_KRYO5, &units);
+    if (end == NULL) {
+        return false;
+    }
+    const size_t length = (size_t)(end - text);
+    uint8_t header[HEADER_ROOM];
+    const size_t used = codec == KW_REDIS_CODEC_KRYO5 ? frame_kryo(header, units, text, length)
+                                                      : frame_marshalling(header, units);
+    *encoded = (kw_bytes){memcpy(text - used, header, used), used + length};
+    return true;
+}
+
+void kw_redisson_indexes(kw_bytes encoded, uint32_t bits, uint32_t hashes, uint8_t *indexes) {
+    uint64_t hash[2];
+    kw_redisson_hash(encoded, hash);
+    uint64_t walk = hash[0];
+    for (size_t i = 0; i < hashes; i++) {
+        const uint32_t index = htobe32((uint32_t)((walk & INT64_MAX) % bits));
+        memcpy(indexes + i * sizeof index, &index, sizeof index);
+        walk += hash[(i + 1) % 2];
+    }
+}
