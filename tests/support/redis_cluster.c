@@ -19,12 +19,13 @@ static const char *id_of(const test_server *server, char id[ID_SIZE]) {
 }
 
 /* Tests promote replicas themselves, so that a busy machine never causes a failover. */
-static test_server *start_node(bool tls) {
-    return test_redis_launch(tls, NULL,
-                             (const char *[]){"--save", "", "--cluster-enabled", "yes",
-                                              "--cluster-node-timeout", "60000",
-                                              "--cluster-allow-replica-migration", "no",
-                                              "--repl-diskless-sync-delay", "0", NULL});
+static test_server *start_node(bool tls, const char *module) {
+    return test_redis_launch(
+        tls, NULL,
+        (const char *[]){"--save", "", "--cluster-enabled", "yes", "--cluster-node-timeout",
+                         "60000", "--cluster-allow-replica-migration", "no",
+                         "--repl-diskless-sync-delay", "0", module != NULL ? "--loadmodule" : NULL,
+                         module, NULL});
 }
 
 void test_cluster_assign(const test_server *primary, int shard, int shards) {
@@ -67,10 +68,14 @@ void test_cluster_await(const test_cluster *cluster) {
 }
 
 test_cluster *test_cluster_start(bool tls) {
+    return test_cluster_start_with(tls, NULL);
+}
+
+test_cluster *test_cluster_start_with(bool tls, const char *module) {
     test_cluster *cluster = calloc(1, sizeof *cluster);
     for (int shard = 0; shard < TEST_SHARDS; shard++) {
-        cluster->primaries[shard] = start_node(tls);
-        cluster->replicas[shard] = start_node(tls);
+        cluster->primaries[shard] = start_node(tls, module);
+        cluster->replicas[shard] = start_node(tls, module);
         test_cluster_assign(cluster->primaries[shard], shard, TEST_SHARDS);
     }
     introduce_all(cluster);

@@ -16,6 +16,8 @@ typedef struct test_cluster {
 
 /* Returns once every node serves and every replica is in step. For `tls`, see redis_tls.h. */
 test_cluster *test_cluster_start(bool tls);
+/* The same, with the module at this path loaded in every node, unless it is NULL. */
+test_cluster *test_cluster_start_with(bool tls, const char *module);
 void test_cluster_stop(test_cluster *cluster);
 
 /* For a cluster of another shape: gives a new node its even share of the slots. */
