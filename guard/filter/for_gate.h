@@ -4,8 +4,10 @@
 
 #include <keyweir/filter.h>
 
-/* Adds without atomics. No other thread may touch the filter meanwhile. */
-void kw_filter_add_exclusive(kw_filter *filter, const kw_bytes *keys, size_t count);
+/* An add in two steps, so that the key's blocks come from memory while the caller does other work.
+ * The first reads no bits. The second uses no atomics: no other thread may touch the bits then. */
+uint64_t kw_filter_prepare_add(const kw_filter *filter, kw_bytes key);
+void kw_filter_add_exclusive(kw_filter *filter, const uint64_t *prepared, size_t count);
 
 /* The memory of the filter, in constant time. */
 uint64_t kw_filter_bytes(const kw_filter *filter);

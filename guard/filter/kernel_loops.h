@@ -179,39 +179,42 @@ KERNEL_ENTRY kw_status add(kw_filter *filter, const void *key, size_t length, bo
     return KW_OK;
 }
 
-KERNEL_INLINE void add_batches(kw_filter *filter, const kw_bytes *keys, size_t count, bool *was_new,
-                               bool shared) {
-    uint64_t hashes[BATCH];
-    for (size_t done = 0; done < count; done += BATCH) {
-        const size_t batch = count - done < BATCH ? count - done : BATCH;
-        for (size_t i = 0; i < batch; i++) {
-            hashes[i] = hash_key(filter, keys[done + i].data, keys[done + i].length);
-            prefetch_stages(filter, 0, widen(hashes[i]));
-        }
-        for (size_t i = 0; i < batch; i++) {
-            const bool added = set_stages(filter, widen(hashes[i]), shared);
-            if (was_new != NULL) {
-                was_new[done + i] = added;
-            }
-        }
-    }
+KERNEL_ENTRY uint64_t prepare_add(const kw_filter *filter, kw_bytes key) {
+    const uint64_t hash = hash_key(filter, key.data, key.length);
+    prefetch_stages(filter, 0, widen(hash));
+    return hash;
 }
 
 KERNEL_ENTRY kw_status add_many(kw_filter *filter, const kw_bytes *keys, size_t count,
                                 bool *was_new, kw_error *error) {
     (void)error;
-    add_batches(filter, keys, count, was_new, true);
+    uint64_t hashes[BATCH];
+    for (size_t done = 0; done < count; done += BATCH) {
+        const size_t batch = count - done < BATCH ? count - done : BATCH;
+        for (size_t i = 0; i < batch; i++) {
+            hashes[i] = prepare_add(filter, keys[done + i]);
+        }
+        for (size_t i = 0; i < batch; i++) {
+            const bool added = set_stages(filter, widen(hashes[i]), true);
+            if (was_new != NULL) {
+                was_new[done + i] = added;
+            }
+        }
+    }
     return KW_OK;
 }
 
-KERNEL_ENTRY void add_many_exclusive(kw_filter *filter, const kw_bytes *keys, size_t count) {
-    add_batches(filter, keys, count, NULL, false);
+KERNEL_ENTRY void add_exclusive(kw_filter *filter, const uint64_t *hashes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        (void)set_stages(filter, widen(hashes[i]), false);
+    }
 }
 
 static const kw_kernel kernel = {
     .name = KERNEL_NAME,
     .calls = {may_contain, may_contain_many, add, add_many},
-    .add_many_exclusive = add_many_exclusive,
+    .prepare_add = prepare_add,
+    .add_exclusive = add_exclusive,
     .test = test,
     .add = add_hash,
 };

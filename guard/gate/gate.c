@@ -149,9 +149,9 @@ uint64_t kw_gate_next_begin(kw_gate *gate, kw_filter *next) {
     return resets;
 }
 
-void kw_gate_next_add(kw_gate *gate, const kw_bytes *keys, size_t count) {
+void kw_gate_next_add(kw_gate *gate, const uint64_t *prepared, size_t count) {
     kw_lock(&gate->next_lock);
-    kw_filter_add_exclusive(gate->next, keys, count);
+    kw_filter_add_exclusive(gate->next, prepared, count);
     kw_unlock(&gate->next_lock);
 }
 

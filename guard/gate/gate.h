@@ -158,7 +158,7 @@ void kw_gate_anchor(kw_gate *gate, kw_duration history);
  * has to be the same at the end. Commit and abandon each take over the next filter; commit returns
  * false, and abandons, if there was a reset. */
 uint64_t kw_gate_next_begin(kw_gate *gate, kw_filter *next);
-void kw_gate_next_add(kw_gate *gate, const kw_bytes *keys, size_t count);
+void kw_gate_next_add(kw_gate *gate, const uint64_t *prepared, size_t count);
 bool kw_gate_next_commit(kw_gate *gate, const kw_generation *built, uint64_t resets);
 void kw_gate_next_abandon(kw_gate *gate);
 

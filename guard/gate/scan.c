@@ -1,6 +1,6 @@
 #include "gate/scan.h"
 
-#include "base/bytes.h"
+#include "filter/for_gate.h"
 #include "gate/spelling.h"
 
 #define MIN_CAPACITY 1024.0
@@ -9,9 +9,8 @@
 /* For a source that cannot count. A table that is larger is scanned twice the first time. */
 #define FIRST_GUESS 50000
 
-/* Keys go to the filter in batches, whose cache misses overlap. */
+/* Keys go to the filter in batches, whose blocks are fetched while the batch fills. */
 #define BATCH_KEYS 256
-#define BATCH_BYTES 16384
 #define KEYS_PER_PROGRESS 65536
 
 typedef struct scanner {
@@ -23,10 +22,9 @@ typedef struct scanner {
     uint64_t reported;
     kw_instant throttled_until;
     kw_error failure; /* of a callback, in case the source ignores it */
+    const kw_filter *next;
     size_t count;
-    size_t used;
-    kw_bytes keys[BATCH_KEYS];
-    char bytes[BATCH_BYTES];
+    uint64_t prepared[BATCH_KEYS];
 } scanner;
 
 static bool is_cancelled(kw_scan *scan) {
@@ -68,24 +66,20 @@ static void throttle(scanner *self, size_t keys) {
 }
 
 static void flush(scanner *self) {
-    kw_gate_next_add(self->gate, self->keys, self->count);
+    kw_gate_next_add(self->gate, self->prepared, self->count);
     self->scanned += self->count;
     atomic_store_explicit(&self->control->scanned, self->scanned, memory_order_relaxed);
     self->count = 0;
-    self->used = 0;
 }
 
-/* Every key goes through here once it is in the batch. */
-static kw_status taken(scanner *self, kw_bytes key, size_t bytes_used) {
-    self->keys[self->count++] = key;
-    self->used += bytes_used;
-    if (self->count == BATCH_KEYS || BATCH_BYTES - self->used < KW_MAX_KEY_BYTES) {
-        const size_t keys = self->count;
+KW_HOT kw_status take(scanner *self, kw_bytes canonical) {
+    self->prepared[self->count++] = kw_filter_prepare_add(self->next, canonical);
+    if (self->count == BATCH_KEYS) {
         flush(self);
         if (self->scanned - self->reported >= KEYS_PER_PROGRESS) {
             report_progress(self);
         }
-        throttle(self, keys);
+        throttle(self, BATCH_KEYS);
     }
     if (atomic_load_explicit(&self->control->paused, memory_order_relaxed)) {
         wait_while_held(self);
@@ -102,19 +96,16 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
     if (status != KW_OK) {
         return status != KW_ABSENT ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
     }
-    char *copy = self->bytes + self->used;
-    kw_bytes_copy(copy, canonical);
-    return taken(self, (kw_bytes){copy, canonical.length}, canonical.length);
+    return take(self, canonical);
 }
 
 static kw_status on_add_int64(kw_scan *scan, int64_t key) {
     scanner *self = (scanner *)scan;
-    if (self->gate->setup->source.key_kind != KW_KEY_CUSTOM) {
-        return taken(self, kw_int64_format(key, self->bytes + self->used), KW_INT64_TEXT_BYTES);
-    }
     char digits[KW_INT64_TEXT_BYTES];
     const kw_bytes text = kw_int64_format(key, digits);
-    return on_add(scan, text.data, text.length);
+    return self->gate->setup->source.key_kind == KW_KEY_CUSTOM
+               ? on_add(scan, text.data, text.length)
+               : take(self, text);
 }
 
 /* The last filter knows best, and costs the database nothing, unless it missed changes or is so
@@ -148,6 +139,7 @@ static kw_status fill_next(scanner *self, uint64_t keys, kw_generation *next, kw
     }
     /* Visible first: a write that the scan does not see is then reported into it. */
     self->resets = kw_gate_next_begin(self->gate, next->filter);
+    self->next = next->filter;
     self->scanned = 0;
     self->reported = 0;
     self->control->scanned = 0;

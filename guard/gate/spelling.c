@@ -43,15 +43,29 @@ bool kw_int64_parse(kw_bytes text, int64_t *number) {
     return negative || !__builtin_sub_overflow(0, negated, number);
 }
 
+/* The digits of a number under 10^8, the first in the lowest byte. It is split into halves, pairs
+ * and digits, all lanes at once; the factors divide by 100 and by 10. */
+static uint64_t eight_digits(uint64_t number) {
+    const uint64_t halves = number / 10000 | number % 10000 << 32;
+    const uint64_t hundreds = halves * 10486 >> 20 & UINT64_C(0x0000007f0000007f);
+    const uint64_t pairs = hundreds | (halves - 100 * hundreds) << 16;
+    const uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000f000f000f000f);
+    return tens | (pairs - 10 * tens) << 8;
+}
+
+/* A scan formats every key, and snprintf would take longer than the database does. */
 kw_bytes kw_int64_format(int64_t number, char *text) {
-    /* A scan formats every key, and snprintf would take longer than the database does. */
     char *const end = text + KW_INT64_TEXT_BYTES;
     char *at = end;
     uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
+    uint64_t digits;
     do {
-        *--at = (char)('0' + rest % 10);
-        rest /= 10;
+        digits = eight_digits(rest % 100000000);
+        at -= sizeof digits;
+        kw_put_u64((uint8_t *)at, digits | '0' * UINT64_C(0x0101010101010101));
+        rest /= 100000000;
     } while (rest != 0);
+    at += __builtin_ctzll(digits | UINT64_C(1) << 56) / 8; /* past zeros, but not the last digit */
     if (number < 0) {
         *--at = '-';
     }

@@ -5,7 +5,7 @@
 #include <keyweir/keyweir.h>
 
 #define KW_SCRATCH_BYTES (KW_MAX_KEY_BYTES + KW_SPELL_SLACK)
-#define KW_INT64_TEXT_BYTES 20
+#define KW_INT64_TEXT_BYTES 24 /* three groups of eight digits */
 
 /* Sets `spell` for the built-in kinds of key, so that all kinds are used alike. */
 void kw_spelling_choose(kw_source *source);

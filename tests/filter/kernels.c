@@ -66,7 +66,11 @@ static void check_kernel(const kw_kernel *kernel, double rate) {
     for (int way = 0; way < WAYS; way++) {
         filters[way] = open_on(kernel, KEYS / 6, rate);
     }
-    kw_filter_add_exclusive(filters[EXCLUSIVE], keys, KEYS / 2);
+    static uint64_t prepared[KEYS / 2];
+    for (size_t i = 0; i < KEYS / 2; i++) {
+        prepared[i] = kw_filter_prepare_add(filters[EXCLUSIVE], keys[i]);
+    }
+    kw_filter_add_exclusive(filters[EXCLUSIVE], prepared, KEYS / 2);
     require(kw_filter_add_many(filters[BATCHED], keys, KEYS / 2, answers, NULL) == KW_OK);
     for (size_t i = 0; i < KEYS / 2; i++) {
         bool expected;

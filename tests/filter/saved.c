@@ -240,7 +240,7 @@ static void test_file_errors_name_the_file_and_leave_nothing_behind(void **state
 static void test_a_note_travels_with_a_private_file(void **state) {
     (void)state;
     kw_filter *filter = open_kind(KW_FILTER_BLOCKED, 1000, 0.001);
-    kw_filter_add_exclusive(filter, &(kw_bytes){"key", 3}, 1);
+    assert_int_equal(kw_filter_add(filter, "key", 3, NULL, NULL), KW_OK);
     assert_int_equal(kw_filter_bytes(filter), describe(filter).bytes);
     assert_true(kw_filter_rate_at(filter, 1000) <= 0.001);
     assert_true(kw_filter_rate_at(filter, 1050) > 0.001);

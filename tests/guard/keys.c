@@ -1,5 +1,9 @@
 /* Key kinds, long keys and composite keys. */
+#include "gate/spelling.h"
 #include "rig.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 static char long_key[3 * KW_MAX_KEY_BYTES];
 static kw_bytes scanned[4];
@@ -64,6 +68,30 @@ TEST(integers_have_one_spelling) {
         assert_int_equal(stats_of(A).spelling_rejections, i + 1);
     }
     assert_int_equal(check("-7"), KW_ABSENT);
+}
+
+static void assert_formatted(int64_t number) {
+    char expected[32];
+    char digits[KW_INT64_TEXT_BYTES];
+    const int length = snprintf(expected, sizeof expected, "%" PRId64, number);
+    const kw_bytes text = kw_int64_format(number, digits);
+    assert_int_equal(text.length, length);
+    assert_memory_equal(text.data, expected, text.length);
+}
+
+TEST(integers_are_formatted_as_printf_does) {
+    assert_formatted(INT64_MIN);
+    assert_formatted(INT64_MAX);
+    /* Every group of four digits, at every place. */
+    for (int64_t place = 1; place <= INT64_MAX / 10000; place *= 10) {
+        for (int64_t group = 0; group <= 10000; group++) {
+            assert_formatted(group * place);
+            assert_formatted(1 - group * place);
+        }
+    }
+    for (int64_t number = INT64_MAX; number != 0; number -= number / 1000 + 1) {
+        assert_formatted(number);
+    }
 }
 
 TEST(nocase_folds_ascii_only) {
@@ -158,6 +186,7 @@ TEST(composite_keys_are_unambiguous) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(integers_have_one_spelling),
+        rig_test(integers_are_formatted_as_printf_does),
         rig_test(nocase_folds_ascii_only),
         rig_test(bytes_are_compared_whole),
         rig_test(a_key_past_the_limit_is_an_error_and_stops_nothing),
