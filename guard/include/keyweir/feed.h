@@ -18,7 +18,8 @@ typedef enum kw_poll_outcome {
     KW_POLL_CAUGHT_UP = 1, /* everything committed before this poll began has been delivered */
     KW_POLL_GAP = 2,       /* changes may have been lost; the new cursor is the feed's head */
     /* Goes with a failure: writes are not being recorded, as when triggers are gone. The guard
-     * stops trusting at once, and takes the next successful poll as a gap. */
+     * stops trusting at once, and takes the next successful poll as a gap. A break that no running
+     * guard saw is the feed's to remember: a cursor from before it must give a gap. */
     KW_POLL_BROKEN = 3
 } kw_poll_outcome;
 

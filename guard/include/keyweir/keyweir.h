@@ -155,7 +155,7 @@ KW_API kw_status kw_get(kw_guard *guard, const void *key, size_t length, const k
 KW_API void kw_result_release(kw_result *result);
 
 /* Reports an insert, update or delete. Call it after the COMMIT, even one whose outcome is unknown.
- * The write holds in this guard from the moment that it is called; a cache that is down is dealt
+ * The write holds in this guard by the time that the call returns; a cache that is down is dealt
  * with in the background. KW_ERR_PUBLISH says that other guards have not heard yet.
  * With KW_NOWAIT the cache and the feed are left to the background, and KW_WOULD_BLOCK says that
  * too much is waiting there: call again without the flag. */
