@@ -201,6 +201,17 @@ static void test_a_small_file_cannot_claim_a_large_table(void **state) {
     assert_contains(error.message, "impossible size");
 }
 
+/* Its next period would be allocated at the size that it claims. */
+static void test_a_window_cannot_claim_more_than_its_periods_show(void **state) {
+    (void)state;
+    image saved = read_image(sample_path(KW_FILTER_WINDOWED));
+    kw_put_u64(saved.bytes + 48, UINT64_C(1) << 30);
+    reseal(&saved);
+    kw_error error;
+    assert_int_equal(load_and_use(KW_FILTER_WINDOWED, &saved, &error), KW_ERR_CORRUPT);
+    assert_contains(error.message, "period");
+}
+
 static size_t count_files(void) {
     DIR *listing = opendir(folder);
     size_t count = 0;
@@ -344,6 +355,7 @@ int main(void) {
         cmocka_unit_test(test_damage_is_refused_before_anything_is_allocated),
         cmocka_unit_test(test_wrong_numbers_under_a_right_checksum_are_harmless),
         cmocka_unit_test(test_a_small_file_cannot_claim_a_large_table),
+        cmocka_unit_test(test_a_window_cannot_claim_more_than_its_periods_show),
         cmocka_unit_test(test_file_errors_name_the_file_and_leave_nothing_behind),
         cmocka_unit_test(test_a_note_travels_with_a_private_file),
         cmocka_unit_test(test_every_allocation_may_fail),

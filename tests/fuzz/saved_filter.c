@@ -42,6 +42,13 @@ static void use_topk(kw_topk *topk) {
     assert(kw_topk_list(topk, hash_key, &digest, NULL) == KW_OK);
 }
 
+/* A real window may have no periods yet and any capacity, which its first add then allocates. */
+static bool is_vast_and_unused(const uint8_t *loaded) {
+    const uint8_t *const record = loaded + 32 + kw_get_u64(loaded + 24);
+    return kw_get_u64(record) == KW_FILTER_WINDOWED && kw_get_u64(record + 16) > 10000 &&
+           kw_get_u64(record + 56 + kw_get_u64(record + 48)) == 0;
+}
+
 /* What was loaded and used must save as something that loads. */
 static void try_as_filter(const void *file, size_t length) {
     kw_filter *filter;
@@ -50,7 +57,9 @@ static void try_as_filter(const void *file, size_t length) {
         assert(filter == NULL && error.message[0] != '\0');
         return;
     }
-    use_filter(filter);
+    if (!is_vast_and_unused(file)) {
+        use_filter(filter);
+    }
     void *saved;
     assert(kw_filter_save_buffer(filter, &saved, &length, NULL) == KW_OK);
     kw_filter_close(filter);
