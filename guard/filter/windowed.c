@@ -273,8 +273,7 @@ static kw_status read_periods(kw_filter *filter, kw_stream *stream, kw_error *er
         if (status != KW_OK) {
             return status;
         }
-        /* The capacity decides the next period's size, so a small file must not claim a vast one.
-         */
+        /* The capacity sizes the next period, so a small file must not claim a vast one. */
         if ((*end)->filter->shape.capacity != filter->shape.capacity) {
             return kw_stream_refuse("period", error);
         }
