@@ -40,6 +40,7 @@ TEST_PACKAGES=(
     openssl
     'promtool|prometheus'
     'chromium|chromium-browser'
+    'chromium-sandbox|chromium-browser' # for a user who may not create namespaces
     'chromium-driver|chromium-chromedriver'
 )
 
