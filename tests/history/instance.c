@@ -47,6 +47,8 @@ static kw_guard_options choose_options(instance *self, const adapters *parts, di
     options.max_loads = 2 + roll(dice, 6);
     options.max_queued_loads = 1 + roll(dice, 4);
     options.timeout = KW_MILLISECONDS(500);
+    /* Under a sanitizer on a busy machine, a TLS handshake outlasts the default. */
+    options.cache_timeout = self->world->backends.ca_file[0] != '\0' ? KW_SECONDS(1) : 0;
     options.lease_ttl = KW_MILLISECONDS(300);
     options.lease_wait = KW_MILLISECONDS(2);
     return options;

@@ -79,7 +79,7 @@ typedef struct kw_guard_options {
     uint32_t max_loads;        /* calls to the source at once: 8 */
     uint32_t max_queued_loads; /* waiting for one of those slots: 64 */
     kw_duration timeout;       /* of a call that names none: 1 s */
-    kw_duration cache_timeout; /* of each cache operation: 100 ms */
+    kw_duration cache_timeout; /* of each cache operation, connecting included: 100 ms */
     kw_duration lease_ttl;     /* how long a load reserves its cache entry: 3 s */
     kw_duration lease_wait;    /* for another instance's load of the same key: 50 ms */
 
