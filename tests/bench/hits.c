@@ -173,7 +173,8 @@ static uint64_t ask_memcached(void *context) {
 }
 
 static void measure_memcached(void) {
-    test_server *server = test_memcached_start(NULL);
+    /* One thread serves both, or the result would turn on where the scheduler puts each. */
+    test_server *server = test_memcached_start((const char *[]){"-t", "1", NULL});
     field on = {.memcached = bench_need(memcached_create(NULL))};
     (void)memcached_server_add(on.memcached, "127.0.0.1", (in_port_t)server->port);
     (void)memcached_behavior_set(on.memcached, MEMCACHED_BEHAVIOR_TCP_NODELAY, 1);
