@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define QUICK_ROUNDS 7
+#define QUICK_ROUNDS 5
 #define PATH_SIZE 160
 
 static struct {
