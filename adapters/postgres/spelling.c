@@ -1,5 +1,7 @@
 #include "spelling.h"
 
+#include "common/utf8.h"
+
 #include <string.h>
 
 enum { NOT_A_DIGIT = 16, UUID_DIGITS = 32, UUID_LENGTH = 36 };
@@ -134,26 +136,6 @@ kw_status kw_pg_spell_uuid(void *context, kw_bytes key, char *scratch, kw_bytes 
     return at == end && seen < NOT_A_DIGIT ? KW_OK : KW_ABSENT;
 }
 
-/* The length of the character at `text`, or 0 for a NUL and for what RFC 3629 forbids. */
-static size_t character_length(const uint8_t *text, size_t available) {
-    const uint8_t lead = text[0];
-    if (lead < 0x80) {
-        return lead != 0;
-    }
-    const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc2 || lead > 0xf4 || length > available) {
-        return 0;
-    }
-    /* The second byte tells overlong forms, surrogates, and what lies past U+10FFFF. */
-    const uint8_t least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    const uint8_t most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    bool valid = text[1] >= least && text[1] <= most;
-    for (size_t i = 2; i < length; i++) {
-        valid = valid && (text[i] & 0xc0) == 0x80;
-    }
-    return valid ? length : 0;
-}
-
 /* Whether all eight bytes are from 1 to 127. */
 static bool is_plain_word(const uint8_t *text) {
     uint64_t word;
@@ -174,8 +156,9 @@ kw_status kw_pg_spell_text(void *context, kw_bytes key, char *scratch, kw_bytes 
         return KW_OK;
     }
     while (at < key.length) {
-        const size_t length = character_length(text + at, key.length - at);
-        if (length == 0) {
+        uint32_t point;
+        const size_t length = kw_utf8_read(text + at, key.length - at, &point);
+        if (length == 0 || point == 0) {
             return KW_ABSENT;
         }
         at += length;

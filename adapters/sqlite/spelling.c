@@ -1,5 +1,6 @@
 #include "spelling.h"
 
+#include "common/utf8.h"
 #include "number.h"
 #include "table.h"
 
@@ -144,28 +145,14 @@ static kw_status spell_number(kw_sqlite_speller *speller, const kw_sqlite_number
 
 /* Whether the text is UTF-8 that comes back from UTF-16 as it was. */
 static bool survives_utf16(kw_bytes text) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = text.data;
-    for (size_t i = 0; i < text.length;) {
-        uint32_t point = bytes[i++];
-        if (point < 0x80) {
-            continue;
-        }
-        size_t more = point >= 0xf0 ? 3 : point >= 0xe0 ? 2 : 1;
-        if (point < 0xc0 || point > 0xf4 || more > text.length - i) {
+    const uint8_t *bytes = text.data;
+    for (size_t at = 0; at < text.length;) {
+        uint32_t point;
+        const size_t length = kw_utf8_read(bytes + at, text.length - at, &point);
+        if (length == 0 || point == 0xfffe || point == 0xffff) {
             return false;
         }
-        point &= 0x3fU >> more;
-        for (size_t end = i + more; i < end; i++) {
-            if ((bytes[i] & 0xc0) != 0x80) {
-                return false;
-            }
-            point = point << 6 | (bytes[i] & 0x3fU);
-        }
-        if (point < least[more] || point > 0x10ffff || point >> 11 == 0xd800 >> 11 ||
-            point >> 1 == 0xfffe >> 1) {
-            return false;
-        }
+        at += length;
     }
     return true;
 }

@@ -1,5 +1,6 @@
 #include "redisson.h"
 
+#include "common/utf8.h"
 #include "highway.h"
 
 #include <endian.h>
@@ -15,28 +16,6 @@ enum {
     MARSHALLING_MEDIUM = 0x3f
 };
 
-/* The length of the UTF-8 sequence that starts the text, or 0 if that is malformed. */
-static size_t read_code_point(const uint8_t *text, size_t available, uint32_t *point) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    *point = text[0];
-    if (*point < 0x80) {
-        return 1;
-    }
-    const size_t length = *point >= 0xf0 ? 4 : *point >= 0xe0 ? 3 : 2;
-    if (*point < 0xc0 || *point > 0xf4 || length > available) {
-        return 0;
-    }
-    *point &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        *point = *point << 6 | (text[i] & 0x3fU);
-    }
-    const bool surrogate = *point >= 0xd800 && *point <= 0xdfff;
-    return *point < least[length] || *point > 0x10ffff || surrogate ? 0 : length;
-}
-
 static uint8_t *put_surrogate(uint8_t *to, uint32_t unit) {
     *to++ = (uint8_t)(0xe0 | unit >> 12);
     *to++ = (uint8_t)(0x80 | (unit >> 6 & 0x3f));
@@ -49,7 +28,7 @@ static uint8_t *put_java_text(uint8_t *to, kw_bytes key, bool escape_nul, size_t
     const uint8_t *const text = key.data;
     for (size_t at = 0; at < key.length;) {
         uint32_t point;
-        const size_t length = read_code_point(text + at, key.length - at, &point);
+        const size_t length = kw_utf8_read(text + at, key.length - at, &point);
         if (length == 0) {
             return NULL;
         }
