@@ -31,6 +31,17 @@ if(KEYWEIR_INSTALL)
 endif()
 
 add_subdirectory(guard)
+
+# libunistring has no pkg-config file, so adapters and examples link it by name.
+find_path(KEYWEIR_UNISTRING_INCLUDE_DIR unistr.h)
+find_library(KEYWEIR_UNISTRING_LIBRARY unistring)
+if(KEYWEIR_UNISTRING_INCLUDE_DIR AND KEYWEIR_UNISTRING_LIBRARY)
+  set(KEYWEIR_UNISTRING_FOUND TRUE)
+  cmake_path(GET KEYWEIR_UNISTRING_LIBRARY PARENT_PATH unistring_folder)
+  include_directories(${KEYWEIR_UNISTRING_INCLUDE_DIR})
+  link_directories(${unistring_folder})
+endif()
+
 add_subdirectory(adapters)
 if(KEYWEIR_BUILD_EXAMPLES)
   add_subdirectory(examples)

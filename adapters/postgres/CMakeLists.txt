@@ -1,10 +1,11 @@
 pkg_check_modules(KEYWEIR_LIBPQ QUIET IMPORTED_TARGET libpq>=14)
-if(NOT KEYWEIR_LIBPQ_FOUND)
-  message(STATUS "keyweir: leaving out the PostgreSQL adapter, which needs libpq 14 or later")
+if(NOT (KEYWEIR_LIBPQ_FOUND AND KEYWEIR_UNISTRING_FOUND))
+  message(STATUS
+    "keyweir: leaving out the PostgreSQL adapter, which needs libpq 14 or later and libunistring")
   return()
 endif()
 
 keyweir_add_library(postgres
   SOURCES change_log.c column.c connection.c cursor.c feed.c history.c scan.c source.c spelling.c
           table.c words.c ../common/pool.c
-  LINK PkgConfig::KEYWEIR_LIBPQ)
+  LINK PkgConfig::KEYWEIR_LIBPQ unistring)

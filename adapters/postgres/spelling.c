@@ -1,8 +1,7 @@
 #include "spelling.h"
 
-#include "common/utf8.h"
-
 #include <string.h>
+#include <unistr.h>
 
 enum { NOT_A_DIGIT = 16, UUID_DIGITS = 32, UUID_LENGTH = 36 };
 
@@ -155,13 +154,13 @@ kw_status kw_pg_spell_text(void *context, kw_bytes key, char *scratch, kw_bytes 
     if (at > 0 && at + 8 > key.length && is_plain_word(text + key.length - 8)) {
         return KW_OK;
     }
-    while (at < key.length) {
-        uint32_t point;
-        const size_t length = kw_utf8_read(text + at, key.length - at, &point);
-        if (length == 0 || point == 0) {
-            return KW_ABSENT;
-        }
-        at += length;
+    /* A short ASCII key is done sooner than the two calls below would return. */
+    while (at < key.length && text[at] != 0 && text[at] < 0x80) {
+        at++;
+    }
+    const size_t rest = key.length - at;
+    if (rest > 0 && (u8_check(text + at, rest) != NULL || memchr(text + at, 0, rest) != NULL)) {
+        return KW_ABSENT;
     }
     return KW_OK;
 }

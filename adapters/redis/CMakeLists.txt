@@ -1,13 +1,13 @@
 option(KEYWEIR_REDIS_TLS "Support rediss:// URLs, if OpenSSL is installed" ON)
 
 pkg_check_modules(KEYWEIR_HIREDIS IMPORTED_TARGET GLOBAL hiredis>=0.14)
-if(NOT KEYWEIR_HIREDIS_FOUND)
-  message(STATUS "keyweir: leaving out the redis adapter, since hiredis is not installed")
+if(NOT (KEYWEIR_HIREDIS_FOUND AND KEYWEIR_UNISTRING_FOUND))
+  message(STATUS "keyweir: leaving out the redis adapter, which needs hiredis and libunistring")
   return()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c net/*.c shared/*.c)
-set(libraries PkgConfig::KEYWEIR_HIREDIS m)
+set(libraries PkgConfig::KEYWEIR_HIREDIS unistring m)
 
 if(KEYWEIR_REDIS_TLS)
   pkg_check_modules(KEYWEIR_OPENSSL IMPORTED_TARGET GLOBAL openssl>=1.1.1)

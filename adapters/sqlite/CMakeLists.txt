@@ -1,10 +1,11 @@
 pkg_check_modules(KEYWEIR_SQLITE IMPORTED_TARGET sqlite3>=3.37)
-if(NOT KEYWEIR_SQLITE_FOUND)
-  message(STATUS "keyweir: no SQLite 3.37 or later, so keyweir::sqlite is not built")
+if(NOT (KEYWEIR_SQLITE_FOUND AND KEYWEIR_UNISTRING_FOUND))
+  message(STATUS
+    "keyweir: leaving out the SQLite adapter, which needs SQLite 3.37 or later and libunistring")
   return()
 endif()
 
 keyweir_add_library(sqlite
   SOURCES column.c connection.c cursor.c feed.c install.c log.c number.c scan.c source.c
           spelling.c table.c ../common/pool.c
-  LINK PkgConfig::KEYWEIR_SQLITE m)
+  LINK PkgConfig::KEYWEIR_SQLITE unistring m)

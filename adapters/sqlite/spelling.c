@@ -1,12 +1,12 @@
 #include "spelling.h"
 
-#include "common/utf8.h"
 #include "number.h"
 #include "table.h"
 
 #include <float.h>
 #include <math.h>
 #include <string.h>
+#include <unistr.h>
 
 /* Decimals of up to DBL_DIG digits are several doubles apart, so however SQLite rounds, no two of
  * them meet, and no fraction among them becomes an integer. These bound where that is relied on. */
@@ -147,12 +147,12 @@ static kw_status spell_number(kw_sqlite_speller *speller, const kw_sqlite_number
 static bool survives_utf16(kw_bytes text) {
     const uint8_t *bytes = text.data;
     for (size_t at = 0; at < text.length;) {
-        uint32_t point;
-        const size_t length = kw_utf8_read(bytes + at, text.length - at, &point);
-        if (length == 0 || point == 0xfffe || point == 0xffff) {
+        ucs4_t point;
+        const int length = u8_mbtoucr(&point, bytes + at, text.length - at);
+        if (length < 0 || point == 0xfffe || point == 0xffff) {
             return false;
         }
-        at += length;
+        at += (size_t)length;
     }
     return true;
 }

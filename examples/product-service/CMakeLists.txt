@@ -1,7 +1,5 @@
 pkg_check_modules(KEYWEIR_HTTP QUIET IMPORTED_TARGET libmicrohttpd>=0.9.74 jansson)
-find_path(KEYWEIR_UNISTRING_INCLUDE_DIR unistr.h)
-find_library(KEYWEIR_UNISTRING_LIBRARY unistring)
-if(NOT (KEYWEIR_HTTP_FOUND AND KEYWEIR_UNISTRING_INCLUDE_DIR AND KEYWEIR_UNISTRING_LIBRARY))
+if(NOT (KEYWEIR_HTTP_FOUND AND KEYWEIR_UNISTRING_FOUND))
   message(STATUS
     "keyweir: leaving out product-service, which needs libmicrohttpd, jansson and libunistring")
   return()
@@ -15,9 +13,8 @@ file(CONFIGURE OUTPUT page.inc CONTENT "${page}")
 
 keyweir_add_example(product-service
   SOURCES main.c flags.c service.c store.c http.c router.c reply.c products.c admin.c
-  LINK keyweir::memory PkgConfig::KEYWEIR_HTTP ${KEYWEIR_UNISTRING_LIBRARY} Threads::Threads)
-target_include_directories(product-service PRIVATE
-  ${CMAKE_CURRENT_BINARY_DIR} ${KEYWEIR_UNISTRING_INCLUDE_DIR})
+  LINK keyweir::memory PkgConfig::KEYWEIR_HTTP unistring Threads::Threads)
+target_include_directories(product-service PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Without an adapter it still builds, and says what it lacks when a flag asks for it.
 foreach(adapter redis memcached sqlite postgres)

@@ -1,10 +1,10 @@
 #include "redisson.h"
 
-#include "common/utf8.h"
 #include "highway.h"
 
 #include <endian.h>
 #include <string.h>
+#include <unistr.h>
 
 enum {
     HEADER_ROOM = 4,
@@ -27,9 +27,9 @@ static uint8_t *put_surrogate(uint8_t *to, uint32_t unit) {
 static uint8_t *put_java_text(uint8_t *to, kw_bytes key, bool escape_nul, size_t *units) {
     const uint8_t *const text = key.data;
     for (size_t at = 0; at < key.length;) {
-        uint32_t point;
-        const size_t length = kw_utf8_read(text + at, key.length - at, &point);
-        if (length == 0) {
+        ucs4_t point;
+        const int length = u8_mbtoucr(&point, text + at, key.length - at);
+        if (length < 0) {
             return NULL;
         }
         if (length == 4) {
@@ -38,10 +38,10 @@ static uint8_t *put_java_text(uint8_t *to, kw_bytes key, bool escape_nul, size_t
         } else if (point == 0 && escape_nul) {
             to = mempcpy(to, "\xc0\x80", 2);
         } else {
-            to = mempcpy(to, text + at, length);
+            to = mempcpy(to, text + at, (size_t)length);
         }
         *units += length == 4 ? 2 : 1;
-        at += length;
+        at += (size_t)length;
     }
     return to;
 }
