@@ -118,11 +118,12 @@ static void note_success(kw_store *store) {
     const bool was_open = atomic_exchange(&store->failures, 0) >= KW_BREAKER_FAILURES;
     kw_lock(&store->upkeep.lock);
     kw_error_reset(&store->error);
-    if (!was_open) {
+    if (was_open) {
+        kw_monitor_notify(&store->upkeep);
+    } else {
         store->partly_up_until =
             kw_after(kw_clock_now(&store->setup->clock), store->setup->options.cache_timeout);
     }
-    kw_monitor_notify(&store->upkeep);
     kw_unlock(&store->upkeep.lock);
     if (was_open) {
         kw_log(store->setup, KW_TOPIC_BREAKER_CLOSED, "the cache answers again");
@@ -144,7 +145,9 @@ static __attribute__((cold)) void note_failure(kw_store *store, const kw_error *
     const bool by_chance =
         store->failures == KW_BREAKER_FAILURES - 1 && now < store->partly_up_until;
     const bool opens = !by_chance && ++store->failures == KW_BREAKER_FAILURES;
-    kw_monitor_notify(&store->upkeep);
+    if (opens) { /* woken for nothing, the janitor may repeat a remove that a writer has in hand */
+        kw_monitor_notify(&store->upkeep);
+    }
     kw_unlock(&store->upkeep.lock);
     if (opens) {
         kw_log(store->setup, KW_TOPIC_BREAKER_OPENED, "doing without the cache: %s",
