@@ -1,6 +1,8 @@
+add_subdirectory(common)
+
 # An adapter whose client library is missing says which, and defines no target.
 set(left_out)
-foreach(adapter memory redis memcached sqlite postgres)
+foreach(adapter memory redis memcached sqlite postgres mysql)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${adapter}/CMakeLists.txt)
     add_subdirectory(${adapter})
     if(NOT TARGET keyweir::${adapter})

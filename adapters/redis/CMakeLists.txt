@@ -20,4 +20,4 @@ else()
   list(FILTER sources EXCLUDE REGEX "/tls\\.c$")
 endif()
 
-keyweir_add_library(redis SOURCES ${sources} ../common/pool.c LINK ${libraries})
+keyweir_add_library(redis SOURCES ${sources} LINK ${libraries})

@@ -7,5 +7,5 @@ endif()
 
 keyweir_add_library(sqlite
   SOURCES column.c connection.c cursor.c feed.c install.c log.c number.c scan.c source.c
-          spelling.c table.c ../common/pool.c
+          spelling.c table.c
   LINK PkgConfig::KEYWEIR_SQLITE unistring m)
