@@ -21,6 +21,15 @@ struct kw_cache_request {
     /* get: hands over the entry, which is copied. Returns KW_OK or KW_ERR_MEMORY. */
     kw_status (*found)(kw_cache_request *request, const void *value, size_t length);
     kw_status status; /* out, in batches only: what the single form would have returned */
+
+    /* Requests from a guard of release 1.0 end here, as their `size` shows. */
+
+    /* out, optional, with KW_ERR_TIMEOUT: the request waited behind others and was never sent, so
+     * the failure says nothing of the server. */
+    bool unsent;
+    /* out, optional: a get that has a positive `ttl` may also do the work of an add when there is
+     * no entry, if that takes no further round trip. It then sets this, and returns KW_ABSENT. */
+    bool added;
 };
 
 typedef kw_status kw_cache_fn(void *context, kw_cache_request *request, kw_error *error);
@@ -53,6 +62,11 @@ typedef struct kw_cache {
     kw_cache_many_fn *swap_many;
     kw_cache_many_fn *remove_many;
     void (*close)(void *context);
+
+    /* Optional, and quick: a number that changes whenever the cache may have gone back to older
+     * data, as when another server process answers in the place of one that did before. It must
+     * change before any entry from that process is handed to `found`. */
+    uint64_t (*incarnation)(void *context);
 } kw_cache;
 
 #define KW_CACHE_INIT KW_INIT(kw_cache)

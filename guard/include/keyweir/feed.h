@@ -59,6 +59,12 @@ typedef struct kw_feed {
                          kw_instant deadline, kw_error *error);
     /* Optional: what kw_feed_close calls. */
     void (*close)(void *context);
+
+    /* Optional: the table that is followed, in words that tell it from a table of any other
+     * database, and the key that is delivered. A guard refuses a source that reads the same table
+     * by another key, since it would never hear of that source's new keys. */
+    const char *table;
+    const char *key;
 } kw_feed;
 
 #define KW_FEED_INIT KW_INIT(kw_feed)

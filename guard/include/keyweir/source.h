@@ -76,6 +76,10 @@ typedef struct kw_source {
     kw_status (*count)(void *context, kw_scan *scan, uint64_t *keys, kw_error *error);
     /* Optional: what kw_source_close calls. */
     void (*close)(void *context);
+
+    /* Optional: the stored table that is read, and its key, named as the feed names them. */
+    const char *table;
+    const char *key;
 } kw_source;
 
 #define KW_SOURCE_INIT KW_INIT(kw_source)
