@@ -1,0 +1,79 @@
+/* The options that the SQL adapters have in common, with their checks and defaults. */
+#ifndef KW_SQL_OPTIONS_H
+#define KW_SQL_OPTIONS_H
+
+#include "common/sql/words.h"
+
+#include <keyweir/keyweir.h>
+#include <keyweir/sql.h>
+
+/* The fields mean what the adapters' headers say. */
+typedef struct kw_sql_options {
+    const char *table;
+    const char *key_column;
+    const char *const *key_columns;
+    size_t key_column_count;
+    const char *key_expression;
+    const char *value_expression;
+    const char *row_condition;
+    const kw_dependency *depends_on;
+    size_t depends_on_count;
+    kw_spell_fn *spell;
+    void *spell_context;
+    uint32_t max_connections;
+    uint32_t max_idle;
+    kw_duration max_wait;
+    kw_duration retention;
+    bool keep_installed;
+    bool share_connections;
+    bool publish_changes;
+
+    /* kw_sql_options_settle fills these. */
+    const char *key_name; /* the expression, or else the columns with commas in between */
+    size_t key_parts;     /* 1 for an expression, or else the number of columns */
+} kw_sql_options;
+
+/* The common fields of an adapter's options, once kw_options_copy has brought them to full size. */
+#define KW_SQL_OPTIONS_OF(from)                                                                    \
+    ((kw_sql_options){.table = (from)->table,                                                      \
+                      .key_column = (from)->key_column,                                            \
+                      .key_columns = (from)->key_columns,                                          \
+                      .key_column_count = (from)->key_column_count,                                \
+                      .key_expression = (from)->key_expression,                                    \
+                      .value_expression = (from)->value_expression,                                \
+                      .row_condition = (from)->row_condition,                                      \
+                      .depends_on = (from)->depends_on,                                            \
+                      .depends_on_count = (from)->depends_on_count,                                \
+                      .spell = (from)->spell,                                                      \
+                      .spell_context = (from)->spell_context,                                      \
+                      .max_connections = (from)->max_connections,                                  \
+                      .max_idle = (from)->max_idle,                                                \
+                      .max_wait = (from)->max_wait,                                                \
+                      .retention = (from)->retention,                                              \
+                      .keep_installed = (from)->keep_installed,                                    \
+                      .share_connections = (from)->share_connections,                              \
+                      .publish_changes = (from)->publish_changes})
+
+/* Checks the options, fills in defaults, and replaces every string and array by a copy that `words`
+ * owns. Messages name the field as one of `type_name`. Afterwards:
+ * - optional text that was empty, or SQL that was only white space, is NULL;
+ * - `key_columns` and each dependency's `columns` are filled, and the singular field is the first;
+ * - SQLite's names are in lower case, since it ignores their case;
+ * - a dependency's query has no closing semicolon. */
+kw_status kw_sql_options_settle(kw_sql_options *options, kw_sql_words *words, const char *type_name,
+                                kw_error *error);
+
+/* A copy of an adapter's own optional text, such as its URL. NULL if the text is NULL or empty. */
+const char *kw_sql_optional(kw_sql_words *words, const char *text);
+
+/* Refuses a NULL out-pointer: `kw_sql_need(source, __func__, "source", error)`. */
+static inline kw_status kw_sql_need(const void *pointer, const char *call, const char *argument,
+                                    kw_error *error) {
+    if (pointer != NULL) {
+        return KW_OK;
+    }
+    kw_fail(error, KW_ERR_INVALID, "%s: %s is NULL", call, argument);
+    return KW_ERR_INVALID;
+}
+
+#endif

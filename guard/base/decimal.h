@@ -1,0 +1,84 @@
+/* Integers as decimal text. Scans and lookups do this for every key, and snprintf would take longer
+ * than the database does. The adapters include this header too. */
+#ifndef KW_BASE_DECIMAL_H
+#define KW_BASE_DECIMAL_H
+
+#include "bytes.h"
+
+#define KW_DECIMAL_BYTES 24 /* three groups of eight digits */
+#define KW_EACH_BYTE UINT64_C(0x0101010101010101)
+
+/* The digits of a number under 10^8, the first in the lowest byte. The number is split into halves,
+ * pairs and digits, all lanes at once; the factors divide by 100 and by 10. */
+static inline uint64_t kw_decimal_eight_digits(uint64_t number) {
+    const uint64_t halves = number / 10000 | number % 10000 << 32;
+    const uint64_t hundreds = halves * 10486 >> 20 & UINT64_C(0x0000007f0000007f);
+    const uint64_t pairs = hundreds | (halves - 100 * hundreds) << 16;
+    const uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000f000f000f000f);
+    return tens | (pairs - 10 * tens) << 8;
+}
+
+/* The writers put the text at the end of `room`, which has KW_DECIMAL_BYTES, and add no NUL. They
+ * may overwrite the rest of the room. */
+static inline kw_bytes kw_decimal_write(bool negative, uint64_t magnitude, char *room) {
+    char *const end = room + KW_DECIMAL_BYTES;
+    char *at = end;
+    uint64_t digits;
+    do {
+        digits = kw_decimal_eight_digits(magnitude % 100000000);
+        at -= sizeof digits;
+        kw_put_u64((uint8_t *)at, digits | '0' * KW_EACH_BYTE);
+        magnitude /= 100000000;
+    } while (magnitude != 0);
+    at += __builtin_ctzll(digits | UINT64_C(1) << 56) / 8; /* past zeros, but not the last digit */
+    if (negative) {
+        *--at = '-';
+    }
+    return (kw_bytes){at, (size_t)(end - at)};
+}
+
+static inline kw_bytes kw_decimal_unsigned(uint64_t number, char *room) {
+    return kw_decimal_write(false, number, room);
+}
+
+static inline kw_bytes kw_decimal_signed(int64_t number, char *room) {
+    return kw_decimal_write(number < 0, number < 0 ? 0 - (uint64_t)number : (uint64_t)number, room);
+}
+
+static inline bool kw_is_digit(char character) {
+    return character >= '0' && character <= '9';
+}
+
+/* Below '0' the difference borrows, and above '9' the sum reaches the top bit. */
+static inline bool kw_decimal_are_digits(uint64_t bytes) {
+    return (((bytes - '0' * KW_EACH_BYTE) | (bytes + (0x7f - '9') * KW_EACH_BYTE)) &
+            0x80 * KW_EACH_BYTE) == 0;
+}
+
+/* True only for text that kw_decimal_signed writes for some positive number, and so needs no
+ * spelling. It is false for zero and from 9 * 10^18 up, which the caller's full parser must take.
+ */
+static inline bool kw_decimal_is_plain(kw_bytes text) {
+    const uint8_t *bytes = text.data;
+    const size_t length = text.length;
+    if (length == 0 || length > 19 || bytes[0] == '0' || (length == 19 && bytes[0] == '9')) {
+        return false;
+    }
+    if (length >= 8) {
+        return kw_decimal_are_digits(kw_get_u64(bytes)) &&
+               kw_decimal_are_digits(kw_get_u64(bytes + length - 8)) &&
+               (length <= 16 || kw_decimal_are_digits(kw_get_u64(bytes + 8)));
+    }
+    if (length >= 4) {
+        uint32_t first;
+        uint32_t last;
+        memcpy(&first, bytes, sizeof first);
+        memcpy(&last, bytes + length - sizeof last, sizeof last);
+        return kw_decimal_are_digits((uint64_t)first << 32 | last);
+    }
+    const char *characters = text.data;
+    return kw_is_digit(characters[0]) && kw_is_digit(characters[length / 2]) &&
+           kw_is_digit(characters[length - 1]);
+}
+
+#endif
