@@ -128,6 +128,7 @@ DEFINE(swap, SWAP)
 DEFINE(remove, REMOVE)
 
 kw_cache rig_cache(instance *self) {
-    return (kw_cache){sizeof(kw_cache), self,     false,    get_one,   add_one,     swap_one,
-                      remove_one,       get_many, add_many, swap_many, remove_many, NULL};
+    return (kw_cache){sizeof(kw_cache), self,       false,    get_one,  add_one,
+                      swap_one,         remove_one, get_many, add_many, swap_many,
+                      remove_many,      NULL,       NULL};
 }
