@@ -7,5 +7,5 @@ endif()
 
 keyweir_add_library(postgres
   SOURCES change_log.c column.c connection.c cursor.c feed.c history.c scan.c source.c spelling.c
-          table.c words.c
+          table.c
   LINK PkgConfig::KEYWEIR_LIBPQ unistring)

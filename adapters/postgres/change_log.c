@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// clang-format off
 /* A migration of the key column must not fail the table's writers. A new type outdates the
  * session's cached plans, and a lost column is for the poll to report. */
 static const char record_body[] =
@@ -55,8 +56,7 @@ static const char members[] =
     "      SELECT inhrelid, role, i.xmin FROM tree JOIN pg_inherits i ON inhparent = id)\n"
     "    SELECT id, role, relkind, relispartition AND link IS NOT NULL AS cloned, attnum,\n"
     "      attgenerated, tgenabled, tgtype, tgqual, tgattr, prosrc, prosecdef,\n"
-    "      concat_ws(':', id, relfilenode, link, y.xmin, a.xmin, t.oid, t.xmin, p.xmin) AS "
-    "version\n"
+    "      concat_ws(':', id, relfilenode, link, y.xmin, a.xmin, t.oid, t.xmin, p.xmin) AS version\n"
     "    FROM tree JOIN pg_class c ON c.oid = id LEFT JOIN pg_type y ON y.oid = reltype\n"
     "    LEFT JOIN pg_attribute a ON attrelid = id AND attname = <key name> AND attnum > 0\n"
     "    LEFT JOIN pg_trigger t ON tgrelid = id AND tgname = '<feed>'\n"
@@ -112,19 +112,15 @@ static const char create_functions[] =
     "  IF (SELECT atttypid <> ALL ('{int2,int4,int8,text,varchar,uuid}'::regtype[])\n"
     "      FROM pg_attribute WHERE attrelid = guarded AND attname = <key name>) THEN\n"
     "    ALTER FUNCTION <schema>.<feed>_record()\n"
-    "      " KW_PG_PLAIN_OUTPUT(
-        "\n      ") ";\n"
-                    "  END IF;\n"
-                    "  REVOKE ALL ON FUNCTION <schema>.<feed>_record, <schema>.<feed>_note FROM "
-                    "PUBLIC;\n"
-                    "  FOREACH item IN ARRAY ARRAY['TABLE %I.<feed>_changes', 'TABLE "
-                    "%I.<feed>_marks',\n"
-                    "    'TABLE %I.<feed>_pruned', 'FUNCTION %I.<feed>_record', 'FUNCTION "
-                    "%I.<feed>_note']\n"
-                    "  LOOP\n"
-                    "    EXECUTE format('ALTER ' || item || ' OWNER TO %s', <schema name>,\n"
-                    "      (SELECT relowner::regrole FROM pg_class WHERE oid = guarded));\n"
-                    "  END LOOP;\n";
+    "      " KW_PG_PLAIN_OUTPUT("\n      ") ";\n"
+    "  END IF;\n"
+    "  REVOKE ALL ON FUNCTION <schema>.<feed>_record, <schema>.<feed>_note FROM PUBLIC;\n"
+    "  FOREACH item IN ARRAY ARRAY['TABLE %I.<feed>_changes', 'TABLE %I.<feed>_marks',\n"
+    "    'TABLE %I.<feed>_pruned', 'FUNCTION %I.<feed>_record', 'FUNCTION %I.<feed>_note']\n"
+    "  LOOP\n"
+    "    EXECUTE format('ALTER ' || item || ' OWNER TO %s', <schema name>,\n"
+    "      (SELECT relowner::regrole FROM pg_class WHERE oid = guarded));\n"
+    "  END LOOP;\n";
 
 /* Partitions get their parent's trigger by themselves; inheriting tables do not. ALWAYS makes a
  * trigger fire in the replica role too. */
@@ -132,8 +128,7 @@ static const char create_triggers[] =
     "  FOR item IN SELECT id::regclass FROM <members>\n"
     "    WHERE role = 'table' AND NOT cloned\n"
     "  LOOP\n"
-    "    EXECUTE format('CREATE OR REPLACE TRIGGER <feed> AFTER INSERT OR UPDATE OR DELETE ON %s "
-    "'\n"
+    "    EXECUTE format('CREATE OR REPLACE TRIGGER <feed> AFTER INSERT OR UPDATE OR DELETE ON %s '\n"
     "      'FOR EACH ROW EXECUTE FUNCTION %I.<feed>_record()', item, <schema name>);\n"
     "    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER <feed>', item);\n"
     "  END LOOP;\n"
@@ -165,11 +160,10 @@ static const char install[] =
     "  IF first_time THEN\n"
     "    DELETE FROM <marks>;\n"
     "    DELETE FROM <pruned>;\n"
-    "    INSERT INTO <marks> VALUES ('-infinity', " KW_PG_LIFE(
-        KW_PG_RUN) ",\n"
-                   "      0, '" KW_PG_NOTHING_SEEN "');\n"
-                   "  END IF;\n"
-                   "END $keyweir$;\n";
+    "    INSERT INTO <marks> VALUES ('-infinity', " KW_PG_LIFE(KW_PG_RUN) ",\n"
+    "      0, '" KW_PG_NOTHING_SEEN "');\n"
+    "  END IF;\n"
+    "END $keyweir$;\n";
 
 static const char uninstall[] =
     "DO $keyweir$ BEGIN"
@@ -177,6 +171,7 @@ static const char uninstall[] =
     " DROP FUNCTION IF EXISTS <schema>.<feed>_record, <schema>.<feed>_note CASCADE;"
     " DROP TABLE IF EXISTS <changes>, <marks>, <pruned>;"
     " END $keyweir$";
+// clang-format on
 
 /* A name that needs no quotes and leaves room for suffixes: part of the table's, and a hash. */
 static void name_feed(kw_pg_table *table) {
@@ -187,29 +182,29 @@ static void name_feed(kw_pg_table *table) {
     const size_t plain = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_");
     (void)snprintf(text, sizeof text, "keyweir_%.*s_%08" PRIx32, plain < 24 ? (int)plain : 24,
                    table->options.table, hash);
-    kw_pg_verbatim(&table->words, "feed", text);
+    kw_sql_verbatim(&table->words, "feed", text);
     (void)snprintf(text, sizeof text, "%" PRIu64, UINT64_C(0x6b770000) << 32 | hash);
-    kw_pg_verbatim(&table->words, "lock", text);
+    kw_sql_verbatim(&table->words, "lock", text);
 }
 
 static kw_status write_sql(kw_pg_log *log, kw_error *error) {
-    kw_pg_words *words = &log->table.words;
+    kw_sql_words *words = &log->table.words;
     name_feed(&log->table);
-    kw_pg_expand(words, "changes", "<schema>.<feed>_changes");
-    kw_pg_expand(words, "marks", "<schema>.<feed>_marks");
-    kw_pg_expand(words, "pruned", "<schema>.<feed>_pruned");
-    kw_pg_expand(words, "record body", record_body);
-    kw_pg_expand(words, "record", "$keyweir_body$<record body>$keyweir_body$");
-    kw_pg_expand(words, "note body", note_body);
-    kw_pg_expand(words, "note", "$keyweir_body$<note body>$keyweir_body$");
-    kw_pg_expand(words, "members", members);
-    kw_pg_expand(words, "shape", shape);
-    kw_pg_expand(words, "problem", problem);
-    kw_pg_expand(words, "create tables", create_tables);
-    kw_pg_expand(words, "create functions", create_functions);
-    kw_pg_expand(words, "create triggers", create_triggers);
-    log->install_sql = kw_pg_expand(words, NULL, install);
-    return kw_pg_words_check(words, error);
+    kw_sql_expand(words, "changes", "<schema>.<feed>_changes");
+    kw_sql_expand(words, "marks", "<schema>.<feed>_marks");
+    kw_sql_expand(words, "pruned", "<schema>.<feed>_pruned");
+    kw_sql_expand(words, "record body", record_body);
+    kw_sql_expand(words, "record", "$keyweir_body$<record body>$keyweir_body$");
+    kw_sql_expand(words, "note body", note_body);
+    kw_sql_expand(words, "note", "$keyweir_body$<note body>$keyweir_body$");
+    kw_sql_expand(words, "members", members);
+    kw_sql_expand(words, "shape", shape);
+    kw_sql_expand(words, "problem", problem);
+    kw_sql_expand(words, "create tables", create_tables);
+    kw_sql_expand(words, "create functions", create_functions);
+    kw_sql_expand(words, "create triggers", create_triggers);
+    log->install_sql = kw_sql_expand(words, NULL, install);
+    return kw_sql_words_check(words, error);
 }
 
 kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, kw_error *error) {
@@ -226,17 +221,17 @@ kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, kw_
 
 void kw_pg_log_close(kw_pg_log *log) {
     kw_pg_disconnect(&log->connection);
-    kw_pg_words_free(&log->table.words);
+    kw_sql_words_free(&log->table.words);
 }
 
 /* Writers queue behind DDL that waits for a lock, so it does not wait for long. */
 static kw_status run_ddl(const kw_postgres_options *options, const char *pattern, kw_error *error) {
     kw_pg_log log = {0};
     kw_status status = kw_pg_log_open(&log, options, error);
-    const char *sql = kw_pg_expand(&log.table.words, NULL, pattern);
+    const char *sql = kw_sql_expand(&log.table.words, NULL, pattern);
     const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
     if (status == KW_OK) {
-        status = kw_pg_words_check(&log.table.words, error);
+        status = kw_sql_words_check(&log.table.words, error);
     }
     if (status == KW_OK && log.connection.pq == NULL) {
         status = kw_pg_connect(&log.connection, log.table.options.url, deadline, error);
@@ -264,5 +259,5 @@ kw_status kw_postgres_feed_sql(char **sql, const kw_postgres_options *options, k
     const kw_status status = kw_pg_log_open(&log, options, error);
     *sql = status == KW_OK ? strdup(log.install_sql) : NULL;
     kw_pg_log_close(&log);
-    return status == KW_OK && *sql == NULL ? kw_pg_out_of_memory(error) : status;
+    return status == KW_OK && *sql == NULL ? kw_sql_out_of_memory(error) : status;
 }

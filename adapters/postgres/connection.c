@@ -1,6 +1,6 @@
 #include "connection.h"
 
-#include "words.h"
+#include "common/sql/words.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -239,7 +239,7 @@ static kw_status dial(kw_pg_connection *connection, const char *url, kw_instant 
     const char *const values[] = {"keyweir", "primary", "30", url, "UTF8", NULL};
     PGconn *pq = connection->pq = PQconnectStartParams(names, values, 1);
     if (pq == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     PQsetNoticeReceiver(pq, ignore_notice, NULL);
     PostgresPollingStatusType next =

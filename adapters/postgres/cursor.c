@@ -1,6 +1,6 @@
 #include "cursor.h"
 
-#include "words.h"
+#include "common/sql/words.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -59,7 +59,7 @@ kw_status kw_pg_cursor_advance(const kw_pg_cursor *cursor, kw_poll *poll, kw_err
     }
     char *text = malloc(length + CHECKSUM_LENGTH + 1);
     if (text == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     char *end = stpcpy(text, VERSION);
     for (size_t i = 0; i < count; i++) {
@@ -68,5 +68,5 @@ kw_status kw_pg_cursor_advance(const kw_pg_cursor *cursor, kw_poll *poll, kw_err
     (void)snprintf(end, CHECKSUM_LENGTH + 1, CHECKSUM_FORMAT, kw_pg_checksum(text, length));
     const kw_status status = poll->advance(poll, text, length + CHECKSUM_LENGTH);
     free(text);
-    return status == KW_ERR_MEMORY ? kw_pg_out_of_memory(error) : status;
+    return status == KW_ERR_MEMORY ? kw_sql_out_of_memory(error) : status;
 }

@@ -35,31 +35,35 @@ static const char session_sql[] =
     " set_config('synchronous_commit', 'off', false),"
     " set_config('default_transaction_read_only', 'off', false)";
 
+// clang-format off
 enum { INSPECTED_LIFE, PROBLEM, PERMITTED };
-static const char inspect_sql[] = "SELECT " KW_PG_LIFE(
-    "$1::text") ", <problem>,"
-                " (SELECT bool_and(has_table_privilege(id, privilege))"
-                "  FROM <members>, unnest('{SELECT,INSERT,DELETE}'::text[]) privilege"
-                "  WHERE role <> 'table' AND (role = '<feed>_marks' OR privilege = 'SELECT'"
-                "    OR role = '<feed>_changes' AND privilege = 'DELETE'))";
+static const char inspect_sql[] =
+    "SELECT " KW_PG_LIFE("$1::text") ", <problem>,"
+    "  (SELECT bool_and(has_table_privilege(id, privilege))"
+    "   FROM <members>, unnest('{SELECT,INSERT,DELETE}'::text[]) privilege"
+    "   WHERE role <> 'table'"
+    "     AND (role = '<feed>_marks' OR privilege = 'SELECT'"
+    "       OR role = '<feed>_changes' AND privilege = 'DELETE'))";
 
 /* A head row, and then the changes that the target $4 sees and the cursor's snapshot $3 does not,
  * after the row ($5, $6). They belong to transactions that were running then, or began later: two
  * index ranges, neither of which grows while a long transaction stays open. */
 enum { XID, ID, KEY, DELETED, LIFE, PRUNINGS, HEAD, LOST };
 static const char page_sql[] =
-    "WITH given AS NOT MATERIALIZED (SELECT $2::bigint AS prunings, $3::pg_snapshot AS seen,"
-    "   coalesce($4::pg_snapshot, pg_current_snapshot()) AS target,"
-    "   coalesce($5::xid8, '0') AS last_xid, coalesce($6::bigint, 0) AS last_id)"
+    "WITH given AS NOT MATERIALIZED ("
+    "  SELECT $2::bigint AS prunings, $3::pg_snapshot AS seen,"
+    "    coalesce($4::pg_snapshot, pg_current_snapshot()) AS target,"
+    "    coalesce($5::xid8, '0') AS last_xid, coalesce($6::bigint, 0) AS last_id)"
     " SELECT NULL::xid8 AS xid, NULL::bigint AS id, NULL AS key, NULL::boolean AS deleted,"
     "   " KW_PG_LIFE("$1::text") ", coalesce(times, 0), pg_current_snapshot()::text,"
-                                 "   seen IS NULL OR pg_snapshot_xmax(seen) > "
-                                 "pg_snapshot_xmax(pg_current_snapshot())"
-                                 "     OR " KW_PG_PRUNED_PAST("prunings", "seen") //
+    "   seen IS NULL OR pg_snapshot_xmax(seen) > pg_snapshot_xmax(pg_current_snapshot())"
+    "     OR " KW_PG_PRUNED_PAST("prunings", "seen")
     " FROM given LEFT JOIN <pruned> ON true"
-    " UNION ALL (SELECT c.*, NULL, NULL, NULL, NULL FROM given, LATERAL ("
+    " UNION ALL ("
+    "   SELECT c.*, NULL, NULL, NULL, NULL"
+    "   FROM given, LATERAL ("
     "     SELECT late, late FROM pg_snapshot_xip(seen) late"
-    "       WHERE pg_visible_in_snapshot(late, target)"
+    "     WHERE pg_visible_in_snapshot(late, target)"
     "     UNION ALL SELECT pg_snapshot_xmax(seen), pg_snapshot_xmax(target)"
     "   ) ranges(first_xid, final_xid), LATERAL ("
     "     SELECT xid, id, key, deleted FROM <changes>"
@@ -67,11 +71,11 @@ static const char page_sql[] =
     "         CASE WHEN last_xid >= first_xid THEN last_id ELSE 0 END)"
     "       AND xid <= final_xid AND xid < pg_snapshot_xmax(target)"
     "       AND pg_visible_in_snapshot(xid, target)"
-    "     ORDER BY xid, id" LIMIT(
-        PAGE_ROWS) ") c"
-                   "   WHERE final_xid >= last_xid AND seen IS NOT NULL ORDER BY xid, id" LIMIT(
-                       PAGE_ROWS) ")"
-                                  " ORDER BY xid NULLS FIRST, id";
+    "     ORDER BY xid, id" LIMIT(PAGE_ROWS) ") c"
+    "   WHERE final_xid >= last_xid AND seen IS NOT NULL"
+    "   ORDER BY xid, id" LIMIT(PAGE_ROWS) ")"
+    " ORDER BY xid NULLS FIRST, id";
+// clang-format on
 
 static kw_status start_session(postgres_feed *self, kw_instant deadline, kw_error *error) {
     kw_pg_connection *connection = &self->log.connection;
@@ -214,7 +218,7 @@ static kw_status start(postgres_feed *self, kw_poll *poll, kw_error *error) {
 static kw_status resume(postgres_feed *self, kw_poll *poll, kw_error *error) {
     char *scratch = malloc(poll->cursor.length);
     if (scratch == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     const kw_pg_cursor none = {0};
     kw_pg_cursor cursor;
@@ -265,12 +269,12 @@ static void close_feed(void *context) {
 }
 
 static kw_status prepare(postgres_feed *self, kw_error *error) {
-    kw_pg_words *words = &self->log.table.words;
-    self->inspect_sql = kw_pg_expand(words, NULL, inspect_sql);
-    self->page_sql = kw_pg_expand(words, NULL, page_sql);
+    kw_sql_words *words = &self->log.table.words;
+    self->inspect_sql = kw_sql_expand(words, NULL, inspect_sql);
+    self->page_sql = kw_sql_expand(words, NULL, page_sql);
     kw_pg_history_init(&self->history, &self->log);
     const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
-    kw_status status = kw_pg_words_check(words, error);
+    kw_status status = kw_sql_words_check(words, error);
     if (status == KW_OK && self->log.table.options.keep_installed) {
         status = kw_postgres_feed_install(&self->log.table.options, error);
     }
@@ -286,7 +290,7 @@ kw_status kw_postgres_feed_open(kw_feed **feed, const kw_postgres_options *optio
     *feed = NULL;
     postgres_feed *self = calloc(1, sizeof *self);
     if (self == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     kw_status status = kw_pg_log_open(&self->log, options, error);
     if (status == KW_OK) {

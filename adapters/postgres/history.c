@@ -37,11 +37,11 @@ static const char prune_sql[] =
     "   ORDER BY xid, id LIMIT " PRUNE_ROWS "))";
 
 void kw_pg_history_init(kw_pg_history *history, kw_pg_log *log) {
-    kw_pg_words *words = &log->table.words;
+    kw_sql_words *words = &log->table.words;
     history->log = log;
-    history->find_sql = kw_pg_expand(words, NULL, find_sql);
-    history->mark_sql = kw_pg_expand(words, NULL, mark_sql);
-    history->prune_sql = kw_pg_expand(words, NULL, prune_sql);
+    history->find_sql = kw_sql_expand(words, NULL, find_sql);
+    history->mark_sql = kw_sql_expand(words, NULL, mark_sql);
+    history->prune_sql = kw_sql_expand(words, NULL, prune_sql);
 }
 
 typedef struct interval {

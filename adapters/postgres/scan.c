@@ -8,18 +8,18 @@
 #define WHOLE_TABLE_TIMEOUT KW_MINUTES(60)
 
 void kw_pg_scanner_init(kw_pg_scanner *scanner, kw_pg_table *table, const kw_pg_column *column) {
-    kw_pg_words *words = &table->words;
+    kw_sql_words *words = &table->words;
     scanner->table = table;
     scanner->column = column;
-    scanner->count_sql = kw_pg_expand(words, NULL, "SELECT count(*) FROM <table>");
-    kw_pg_expand(words, "keys", "SELECT t.<key>::text FROM <table> t WHERE t.<key>");
+    scanner->count_sql = kw_sql_expand(words, NULL, "SELECT count(*) FROM <table>");
+    kw_sql_expand(words, "keys", "SELECT t.<key>::text FROM <table> t WHERE t.<key>");
     scanner->first_page_sql =
-        kw_pg_expand(words, NULL, "<keys> IS NOT NULL ORDER BY t.<key> LIMIT " PAGE_KEYS);
+        kw_sql_expand(words, NULL, "<keys> IS NOT NULL ORDER BY t.<key> LIMIT " PAGE_KEYS);
     scanner->next_page_sql =
-        kw_pg_expand(words, NULL, "<keys> > $1::<type> ORDER BY t.<key> LIMIT " PAGE_KEYS);
+        kw_sql_expand(words, NULL, "<keys> > $1::<type> ORDER BY t.<key> LIMIT " PAGE_KEYS);
     /* With no index to page by, each page would read the whole table. A held cursor reads it once,
      * into the server's temporary storage, and then lets go of it. */
-    scanner->set_aside_sql = kw_pg_expand(
+    scanner->set_aside_sql = kw_sql_expand(
         words, NULL, "DECLARE keys NO SCROLL CURSOR WITH HOLD FOR <keys>::text IS NOT NULL");
 }
 

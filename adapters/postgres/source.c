@@ -25,7 +25,7 @@ static kw_status connect_pooled(void *context, kw_instant deadline, void **poole
     const postgres_source *self = context;
     kw_pg_connection *connection = calloc(1, sizeof *connection);
     if (connection == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     kw_pg_column column;
     const kw_status status =
@@ -78,7 +78,7 @@ static kw_status hand_over(kw_load *load, const PGresult *result, int row, kw_er
     const kw_status status =
         value.data == NULL ? KW_ERR_MEMORY : load->found(load, value.data, value.length);
     PQfreemem(decoded);
-    return status == KW_ERR_MEMORY ? kw_pg_out_of_memory(error) : status;
+    return status == KW_ERR_MEMORY ? kw_sql_out_of_memory(error) : status;
 }
 
 /* The server would read such a key only as far as the NUL, and no text of its own holds one. */
@@ -160,7 +160,7 @@ static kw_status load_many(void *context, kw_load *const *loads, size_t count, k
     }
     char *keys = array_of(loads, count);
     if (keys == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     const kw_pg_query query = {self->load_many_sql, LOAD_MANY, 1, {keys}};
     PGresult *result = NULL;
@@ -197,34 +197,34 @@ static kw_status spell_for_caller(void *context, kw_bytes key, char *scratch, kw
 static void close_source(void *context) {
     postgres_source *self = context;
     kw_pool_close(self->pool);
-    kw_pg_words_free(&self->table.words);
+    kw_sql_words_free(&self->table.words);
     free(self);
 }
 
 static kw_status write_sql(postgres_source *self, kw_error *error) {
     const kw_postgres_options *options = &self->table.options;
-    kw_pg_words *words = &self->table.words;
-    kw_pg_verbatim(words, "type", self->column.type);
-    kw_pg_verbatim(words, "value", options->value_expression ? options->value_expression : "''");
-    kw_pg_verbatim(words, "condition", options->row_condition ? options->row_condition : "true");
+    kw_sql_words *words = &self->table.words;
+    kw_sql_verbatim(words, "type", self->column.type);
+    kw_sql_verbatim(words, "value", options->value_expression ? options->value_expression : "''");
+    kw_sql_verbatim(words, "condition", options->row_condition ? options->row_condition : "true");
     /* The line breaks end any comment in the caller's SQL. */
-    kw_pg_expand(words, "value by key",
-                 "SELECT (<value>\n) FROM <table> WHERE (<condition>\n) AND <table>.<key> =");
-    self->load_one_sql = kw_pg_expand(words, NULL, "<value by key> $1::<type> LIMIT 1");
-    self->load_many_sql = kw_pg_expand(
+    kw_sql_expand(words, "value by key",
+                  "SELECT (<value>\n) FROM <table> WHERE (<condition>\n) AND <table>.<key> =");
+    self->load_one_sql = kw_sql_expand(words, NULL, "<value by key> $1::<type> LIMIT 1");
+    self->load_many_sql = kw_sql_expand(
         words, NULL,
         "SELECT keyweir_value, keyweir_place"
         " FROM unnest($1::text[]) WITH ORDINALITY keyweir_keys(keyweir_key, keyweir_place),"
         " LATERAL (<value by key> keyweir_key::<type> LIMIT 1) keyweir_row(keyweir_value)");
-    self->read_key_sql = kw_pg_expand(words, NULL, "SELECT $1::<type> IS NULL");
+    self->read_key_sql = kw_sql_expand(words, NULL, "SELECT $1::<type> IS NULL");
     kw_pg_scanner_init(&self->scanner, &self->table, &self->column);
 
-    kw_pg_verbatim(words, "database", self->column.database);
-    kw_pg_verbatim(words, "rules", self->column.rules);
-    kw_pg_verbatim(words, "speller", options->spell != NULL ? "custom" : "built-in");
+    kw_sql_verbatim(words, "database", self->column.database);
+    kw_sql_verbatim(words, "rules", self->column.rules);
+    kw_sql_verbatim(words, "speller", options->spell != NULL ? "custom" : "built-in");
     self->source.identity =
-        kw_pg_expand(words, NULL, "postgres <database> <table>.<key> <rules> <speller>");
-    return kw_pg_words_check(words, error);
+        kw_sql_expand(words, NULL, "postgres <database> <table>.<key> <rules> <speller>");
+    return kw_sql_words_check(words, error);
 }
 
 static kw_status study_table(postgres_source *self, kw_instant deadline, kw_error *error) {
@@ -261,7 +261,7 @@ kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_options 
     *source = NULL;
     postgres_source *self = calloc(1, sizeof *self);
     if (self == NULL) {
-        return kw_pg_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     self->source = (kw_source){.size = sizeof self->source,
                                .context = self,

@@ -1,5 +1,7 @@
 #include "spelling.h"
 
+#include "common/decimal.h"
+
 #include <string.h>
 #include <unistr.h>
 
@@ -53,35 +55,10 @@ static bool read_magnitude(const uint8_t *text, size_t length, uint64_t *magnitu
     return true;
 }
 
-/* Most keys are plain decimals that are too short to overflow. */
-static bool is_plain_number(const uint8_t *text, size_t length) {
-    if (length == 0 || length > 18 || text[0] == '0') {
-        return false;
-    }
-    size_t at = 0;
-    while (at < length && text[at] >= '0' && text[at] <= '9') {
-        at++;
-    }
-    return at == length;
-}
-
-static kw_bytes write_decimal(char *scratch, bool negative, uint64_t magnitude) {
-    char *const end = scratch + KW_SPELL_SLACK;
-    char *start = end;
-    do {
-        *--start = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude > 0);
-    if (negative) {
-        *--start = '-';
-    }
-    return (kw_bytes){start, (size_t)(end - start)};
-}
-
 kw_status kw_pg_spell_integer(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
     (void)context;
     const uint8_t *text = key.data;
-    if (is_plain_number(text, key.length)) {
+    if (kw_decimal_is_plain(key)) {
         *canonical = key;
         return KW_OK;
     }
@@ -103,7 +80,7 @@ kw_status kw_pg_spell_integer(void *context, kw_bytes key, char *scratch, kw_byt
         magnitude > (uint64_t)INT64_MAX + negative) {
         return KW_ABSENT;
     }
-    *canonical = write_decimal(scratch, negative && magnitude > 0, magnitude);
+    *canonical = kw_decimal_write(negative && magnitude > 0, magnitude, scratch);
     return KW_OK;
 }
 

@@ -18,7 +18,7 @@ static kw_status check_name(const char *name, const char *field, kw_error *error
 
 static void keep(kw_pg_table *table, const char **text) {
     if (*text != NULL) {
-        *text = kw_pg_verbatim(&table->words, NULL, *text);
+        *text = kw_sql_verbatim(&table->words, NULL, *text);
     }
 }
 
@@ -48,7 +48,7 @@ kw_status kw_pg_table_init(kw_pg_table *table, const kw_postgres_options *option
     keep(table, &ours->key_column);
     keep(table, &ours->value_expression);
     keep(table, &ours->row_condition);
-    return kw_pg_words_check(&table->words, error);
+    return kw_sql_words_check(&table->words, error);
 }
 
 static kw_status find_schema(kw_pg_table *table, kw_pg_connection *connection, kw_instant deadline,
@@ -66,8 +66,8 @@ static kw_status find_schema(kw_pg_table *table, kw_pg_connection *connection, k
                          "and its schema goes in kw_postgres_options.schema",
                          table->options.table);
     } else if (status == KW_OK) {
-        table->options.schema = kw_pg_verbatim(&table->words, NULL, PQgetvalue(result, 0, 0));
-        status = kw_pg_words_check(&table->words, error);
+        table->options.schema = kw_sql_verbatim(&table->words, NULL, PQgetvalue(result, 0, 0));
+        status = kw_sql_words_check(&table->words, error);
     }
     PQclear(result);
     return status;
@@ -84,13 +84,13 @@ kw_status kw_pg_table_locate(kw_pg_table *table, kw_pg_connection *connection, k
     if (status != KW_OK) {
         return status;
     }
-    kw_pg_words *words = &table->words;
-    kw_pg_literal(words, "schema name", options->schema);
-    kw_pg_literal(words, "table name", options->table);
-    kw_pg_literal(words, "key name", options->key_column);
-    kw_pg_identifier(words, "schema", options->schema);
-    kw_pg_identifier(words, "bare table", options->table);
-    kw_pg_identifier(words, "key", options->key_column);
-    table->quoted = kw_pg_expand(words, "table", "<schema>.<bare table>");
-    return kw_pg_words_check(words, error);
+    kw_sql_words *words = &table->words;
+    kw_sql_literal(words, "schema name", options->schema);
+    kw_sql_literal(words, "table name", options->table);
+    kw_sql_literal(words, "key name", options->key_column);
+    kw_sql_identifier(words, "schema", options->schema);
+    kw_sql_identifier(words, "bare table", options->table);
+    kw_sql_identifier(words, "key", options->key_column);
+    table->quoted = kw_sql_expand(words, "table", "<schema>.<bare table>");
+    return kw_sql_words_check(words, error);
 }

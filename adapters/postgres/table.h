@@ -2,8 +2,8 @@
 #ifndef KW_POSTGRES_TABLE_H
 #define KW_POSTGRES_TABLE_H
 
+#include "common/sql/words.h"
 #include "connection.h"
-#include "words.h"
 
 #include <keyweir/postgres.h>
 
@@ -16,7 +16,7 @@
 /* Start from a zeroed one, and free its words at the end, whatever failed. */
 typedef struct kw_pg_table {
     kw_postgres_options options; /* checked, with defaults; its strings are among the words */
-    kw_pg_words words;
+    kw_sql_words words;
     const char *quoted; /* <table> */
 } kw_pg_table;
 
