@@ -168,7 +168,7 @@ static void run_pipelined(redis_cache *cache, const operation *kind,
     free(commands);
 }
 
-/* Half the cost of pipelined GETs. Its price is that a key of another type reads as absent; the
+/* MGET costs half as much as pipelined GETs, but reads a key of another type as absent. The
  * guard's add then meets a conflict, so the answer still comes from the source. */
 static void run_mget(redis_cache *cache, kw_cache_request *const *requests, size_t count,
                      outcome *batch) {

@@ -31,7 +31,7 @@ static kw_status apply_row(kw_redis_topology *topology, const kw_redis_node *inf
     return KW_OK;
 }
 
-/* A slot that nobody serves goes to the informant, whose refusal then tells the caller so. */
+/* A hash slot that nobody serves goes to the informant, whose error then explains the cause. */
 static void cover_unserved_slots(kw_redis_topology *topology, kw_redis_node *informant) {
     for (size_t slot = 0; !topology->known && slot < KW_REDIS_SLOTS; slot++) {
         if (topology->owners[slot] == NULL) {
@@ -135,7 +135,7 @@ static kw_redis_node *find_witness(kw_redis_topology *topology, const kw_redis_n
     return NULL;
 }
 
-/* Asking a node for a key that is not its own is the cheapest way to hear whose it is. */
+/* A node that is asked for a key of another node answers with a redirect, which names the owner. */
 static kw_status ask_witness(kw_redis_topology *topology, kw_redis_node *witness,
                              const kw_redis_node *owner, kw_bytes key, kw_instant deadline,
                              kw_error *error) {

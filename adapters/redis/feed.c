@@ -15,7 +15,7 @@
 
 typedef struct redis_feed {
     kw_feed interface;
-    kw_stream stream;
+    kw_redis_stream stream;
     char key[];
 } redis_feed;
 
@@ -56,15 +56,15 @@ static kw_status walk(kw_poll *poll, const redisReply *entries, kw_stream_place 
     return KW_OK;
 }
 
-static kw_status catch_up(kw_stream *stream, kw_poll *poll, kw_stream_place *place,
+static kw_status catch_up(kw_redis_stream *stream, kw_poll *poll, kw_stream_place *place,
                           const kw_stream_place *head, kw_error *error) {
     if (kw_stream_same_place(place, head)) {
         poll->outcome = KW_POLL_CAUGHT_UP;
         return KW_OK;
     }
     redisReply *entries = NULL;
-    kw_status status =
-        kw_stream_read(stream, place, head, MAX_POLL_ENTRIES, poll->deadline, &entries, error);
+    kw_status status = kw_redis_stream_read(stream, place, head, MAX_POLL_ENTRIES, poll->deadline,
+                                            &entries, error);
     if (status != KW_OK) {
         return status;
     }
@@ -73,15 +73,15 @@ static kw_status catch_up(kw_stream *stream, kw_poll *poll, kw_stream_place *pla
     return status == KW_OK ? KW_OK : kw_fail(error, status, "a change from Redis was not taken");
 }
 
-static kw_status follow(kw_stream *stream, kw_poll *poll, kw_stream_cursor *cursor,
+static kw_status follow(kw_redis_stream *stream, kw_poll *poll, kw_stream_cursor *cursor,
                         kw_error *error) {
     const bool starting = poll->cursor.length == 0;
     if (!starting) {
         stream->seen = true;
     }
     kw_stream_bounds bounds;
-    kw_status status =
-        kw_stream_find_bounds(stream, starting ? poll->history : 0, poll->deadline, &bounds, error);
+    kw_status status = kw_redis_stream_find_bounds(stream, starting ? poll->history : 0,
+                                                   poll->deadline, &bounds, error);
     if (status != KW_OK) {
         return status;
     }
@@ -91,7 +91,7 @@ static kw_status follow(kw_stream *stream, kw_poll *poll, kw_stream_cursor *curs
     }
     poll->outcome = KW_POLL_GAP;
     if ((starting || kw_stream_cursor_parse(poll->cursor, cursor)) &&
-        memcmp(cursor->life, bounds.head.life, sizeof cursor->life) == 0) {
+        memcmp(cursor->incarnation, bounds.head.incarnation, sizeof cursor->incarnation) == 0) {
         status = catch_up(stream, poll, &cursor->place, &bounds.head.place, error);
     }
     if (poll->outcome == KW_POLL_GAP) {
@@ -117,7 +117,7 @@ static kw_status poll_feed(void *context, kw_poll *poll, kw_error *error) {
 static kw_status publish(void *context, const kw_bytes *keys, size_t count, kw_change change,
                          kw_instant deadline, kw_error *error) {
     redis_feed *const feed = context;
-    return kw_stream_append(&feed->stream, keys, count, change, deadline, error);
+    return kw_redis_stream_append(&feed->stream, keys, count, change, deadline, error);
 }
 
 static void close_feed(void *context) {

@@ -1,4 +1,4 @@
-/* How a cluster places keys, and what its nodes say about that. Pure. */
+/* Which of a cluster's hash slots a key is in, and what nodes say about those. Does no I/O. */
 #ifndef KW_REDIS_SLOTS_H
 #define KW_REDIS_SLOTS_H
 

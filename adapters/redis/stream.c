@@ -14,15 +14,16 @@
 
 /* Both scripts begin with this. ARGV: the length limit, whether the stream was seen, a marker.
  *
- * A run is a stretch of entries that one life of one primary wrote with nothing lost between them,
- * and each entry names its run. Unless the newest entry ever written is still there and is of this
- * life, a marker begins a new run. Only a stream that has lost nothing has an entry number 0. */
+ * A run is a stretch of entries that one incarnation of one primary wrote with nothing lost between
+ * them, and each entry names its run. Unless the newest entry ever written is still there and is of
+ * this incarnation, a marker begins a new run. Only a stream that has lost nothing has an entry
+ * number 0. */
 #define OPEN_STREAM                                                                                \
     "local key, replication = KEYS[1], redis.call('INFO', 'replication')\n"                        \
     "if not replication:find('role:master', 1, true) then\n"                                       \
     "  return redis.error_reply('READONLY the feed needs a primary, and this is a replica')\n"     \
     "end\n"                                                                                        \
-    "local life = redis.sha1hex(redis.call('INFO', 'server'):match('run_id:%w+') ..\n"             \
+    "local incarnation = redis.sha1hex(redis.call('INFO', 'server'):match('run_id:%w+') ..\n"      \
     "  replication:match('master_replid:%w+')):sub(1, 16)\n"                                       \
     "local time = redis.call('TIME')\n"                                                            \
     "local now = time[1] * 1000 + math.floor(time[2] / 1000)\n"                                    \
@@ -31,7 +32,7 @@
     "local function append(record)\n"                                                              \
     "  ms, number = math.max(ms, now), number + 1\n"                                               \
     "  local id = string.format('%d-%d', ms, number)\n"                                            \
-    "  run = run or life .. ' ' .. id\n"                                                           \
+    "  run = run or incarnation .. ' ' .. id\n"                                                    \
     "  redis.call('XADD', key, 'MAXLEN', ARGV[1], id, '" KW_STREAM_VERSION                         \
     "', record, 'run', run)\n"                                                                     \
     "  return id\n"                                                                                \
@@ -43,7 +44,7 @@
     "  head = info['last-entry']\n"                                                                \
     "  ms, number = split(info['last-generated-id'])\n"                                            \
     "  if head and head[1] == info['last-generated-id'] and head[2][3] == 'run' and\n"             \
-    "    head[2][4]:sub(1, 16) == life then run = head[2][4] end\n"                                \
+    "    head[2][4]:sub(1, 16) == incarnation then run = head[2][4] end\n"                         \
     "elseif kind ~= 'none' then\n"                                                                 \
     "  return redis.error_reply('WRONGTYPE the key of the feed holds a ' .. kind)\n"               \
     "elseif ARGV[2] == '1' or redis.call('INFO', 'stats'):find('\\nevicted_keys:[1-9]') then\n"    \
@@ -70,7 +71,7 @@ static const char bounds_script[] =
                 "end\n"
                 "local function cursor(entry)\n"
                 "  return table.concat({'" KW_STREAM_VERSION
-                "', entry[1], entry[2][2]:sub(1, 16), life}, ' ')\n"
+                "', entry[1], entry[2][2]:sub(1, 16), incarnation}, ' ')\n"
                 "end\n"
                 "return {cursor(head), cursor(start), span}";
 
@@ -87,7 +88,7 @@ static void add_word(script_call *call, kw_bytes word) {
     call->words[call->command.word_count++] = word;
 }
 
-static kw_status begin_call(script_call *call, const kw_stream *stream, const char *script,
+static kw_status begin_call(script_call *call, const kw_redis_stream *stream, const char *script,
                             kw_error *error) {
     call->command = (kw_redis_command){
         .key = stream->key, .words = call->words, .repeatable = true, .witnessed = true};
@@ -106,7 +107,7 @@ static kw_status begin_call(script_call *call, const kw_stream *stream, const ch
 }
 
 /* On success the stream exists. The caller releases the command either way. */
-static kw_status run(kw_stream *stream, kw_redis_client *client, kw_redis_command *command,
+static kw_status run(kw_redis_stream *stream, kw_redis_client *client, kw_redis_command *command,
                      int reply_type, kw_instant deadline, kw_error *error) {
     (void)kw_redis_run(client, command, 1, deadline, error);
     const kw_status status = kw_redis_expect(command, reply_type, error);
@@ -128,8 +129,9 @@ static bool parse_bounds(const redisReply *reply, kw_duration history, kw_stream
            kw_stream_cursor_parse(kw_reply_bytes(reply->element[1]), &bounds->start);
 }
 
-kw_status kw_stream_find_bounds(kw_stream *stream, kw_duration history, kw_instant deadline,
-                                kw_stream_bounds *bounds, kw_error *error) {
+kw_status kw_redis_stream_find_bounds(kw_redis_stream *stream, kw_duration history,
+                                      kw_instant deadline, kw_stream_bounds *bounds,
+                                      kw_error *error) {
     script_call call;
     kw_status status = begin_call(&call, stream, bounds_script, error);
     if (status != KW_OK) {
@@ -146,9 +148,9 @@ kw_status kw_stream_find_bounds(kw_stream *stream, kw_duration history, kw_insta
     return status;
 }
 
-kw_status kw_stream_read(kw_stream *stream, const kw_stream_place *first,
-                         const kw_stream_place *last, size_t count, kw_instant deadline,
-                         redisReply **entries, kw_error *error) {
+kw_status kw_redis_stream_read(kw_redis_stream *stream, const kw_stream_place *first,
+                               const kw_stream_place *last, size_t count, kw_instant deadline,
+                               redisReply **entries, kw_error *error) {
     char from[KW_STREAM_ID_SIZE];
     char to[KW_STREAM_ID_SIZE];
     char digits[KW_DECIMAL_SIZE];
@@ -182,7 +184,7 @@ static size_t record_share(const kw_bytes *keys, size_t count) {
 }
 
 /* Appends as many of the keys as one script takes, and says how many that was. */
-static kw_status append_some(kw_stream *stream, const kw_bytes *keys, size_t *count,
+static kw_status append_some(kw_redis_stream *stream, const kw_bytes *keys, size_t *count,
                              kw_change change, kw_instant deadline, kw_error *error) {
     script_call call;
     kw_status status = begin_call(&call, stream, append_script, error);
@@ -216,8 +218,8 @@ static kw_status append_some(kw_stream *stream, const kw_bytes *keys, size_t *co
     return status;
 }
 
-kw_status kw_stream_append(kw_stream *stream, const kw_bytes *keys, size_t count, kw_change change,
-                           kw_instant deadline, kw_error *error) {
+kw_status kw_redis_stream_append(kw_redis_stream *stream, const kw_bytes *keys, size_t count,
+                                 kw_change change, kw_instant deadline, kw_error *error) {
     if (change == KW_CHANGE_EVERYTHING) {
         size_t none = 0;
         return append_some(stream, &(kw_bytes){NULL, 0}, &none, change, deadline, error);

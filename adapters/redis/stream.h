@@ -7,31 +7,32 @@
 
 #include <stdatomic.h>
 
-typedef struct kw_stream {
+typedef struct kw_redis_stream {
     kw_redis_client *reader; /* apart, so that publishers never keep a poll waiting */
     kw_redis_client *writer;
     kw_bytes key;
     uint32_t max_length;
     atomic_bool seen; /* it is known to have existed, so if it is missing, it was lost */
-} kw_stream;
+} kw_redis_stream;
 
 typedef struct kw_stream_bounds {
     kw_stream_cursor head;
-    kw_stream_cursor start; /* the entry before the history that was asked for, or before... */
-    kw_duration history;    /* ...this much of it, if the rest is gone */
+    kw_stream_cursor start; /* the last entry that is older than `history` */
+    kw_duration history;    /* as much as was asked for, or less if the rest is gone */
 } kw_stream_bounds;
 
 /* Finds the newest entry, writing one if need be, so that a cursor always has an entry to rest on.
  * KW_ERR_CORRUPT if the key holds something other than a stream. */
-kw_status kw_stream_find_bounds(kw_stream *stream, kw_duration history, kw_instant deadline,
-                                kw_stream_bounds *bounds, kw_error *error);
+kw_status kw_redis_stream_find_bounds(kw_redis_stream *stream, kw_duration history,
+                                      kw_instant deadline, kw_stream_bounds *bounds,
+                                      kw_error *error);
 
 /* Up to `count` entries from `first` to `last`, both included. The caller frees the array. */
-kw_status kw_stream_read(kw_stream *stream, const kw_stream_place *first,
-                         const kw_stream_place *last, size_t count, kw_instant deadline,
-                         redisReply **entries, kw_error *error);
+kw_status kw_redis_stream_read(kw_redis_stream *stream, const kw_stream_place *first,
+                               const kw_stream_place *last, size_t count, kw_instant deadline,
+                               redisReply **entries, kw_error *error);
 
-kw_status kw_stream_append(kw_stream *stream, const kw_bytes *keys, size_t count, kw_change change,
-                           kw_instant deadline, kw_error *error);
+kw_status kw_redis_stream_append(kw_redis_stream *stream, const kw_bytes *keys, size_t count,
+                                 kw_change change, kw_instant deadline, kw_error *error);
 
 #endif

@@ -40,14 +40,15 @@ kw_bytes kw_stream_cursor_format(char text[static KW_STREAM_CURSOR_SIZE],
     char *end = put_id(kw_put(text, kw_text(KW_STREAM_VERSION " ")), &cursor->place);
     end =
         kw_put(kw_put(end, kw_text(" ")), (kw_bytes){cursor->place.nonce, KW_STREAM_TOKEN_LENGTH});
-    end = kw_put(kw_put(end, kw_text(" ")), (kw_bytes){cursor->life, KW_STREAM_TOKEN_LENGTH});
+    end =
+        kw_put(kw_put(end, kw_text(" ")), (kw_bytes){cursor->incarnation, KW_STREAM_TOKEN_LENGTH});
     return (kw_bytes){text, (size_t)(end - text)};
 }
 
 bool kw_stream_cursor_parse(kw_bytes text, kw_stream_cursor *cursor) {
     return kw_take_prefix(&text, KW_STREAM_VERSION " ") && take_id(&text, &cursor->place) &&
            kw_take_prefix(&text, " ") && take_token(&text, cursor->place.nonce) &&
-           kw_take_prefix(&text, " ") && take_token(&text, cursor->life) && text.length == 0;
+           kw_take_prefix(&text, " ") && take_token(&text, cursor->incarnation) && text.length == 0;
 }
 
 size_t kw_stream_record_room(const kw_bytes *keys, size_t count) {

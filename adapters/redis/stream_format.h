@@ -1,4 +1,4 @@
-/* The feed's records and cursors, as docs/redis.md describes them. Pure. */
+/* The feed's records and cursors, as docs/redis.md describes them. Does no I/O. */
 #ifndef KW_REDIS_STREAM_FORMAT_H
 #define KW_REDIS_STREAM_FORMAT_H
 
@@ -14,7 +14,7 @@
     (sizeof KW_STREAM_VERSION + KW_STREAM_ID_SIZE + 2 * KW_STREAM_TOKEN_LENGTH + 2)
 #define KW_STREAM_RECORD_HEADER_SIZE (KW_STREAM_TOKEN_LENGTH + 1)
 
-/* One entry, and no other: an ID alone can be used again after the stream is rolled back. */
+/* Identifies an entry. Its ID alone would not, since IDs come again after a rollback. */
 typedef struct kw_stream_place {
     uint64_t milliseconds;
     uint64_t sequence; /* counts the entries, so a missing one shows */
@@ -22,8 +22,8 @@ typedef struct kw_stream_place {
 } kw_stream_place;
 
 typedef struct kw_stream_cursor {
-    kw_stream_place place;             /* the last entry that was delivered */
-    char life[KW_STREAM_TOKEN_LENGTH]; /* of the server, in its role as primary */
+    kw_stream_place place;                    /* the last entry that was delivered */
+    char incarnation[KW_STREAM_TOKEN_LENGTH]; /* of the server, in its role as primary */
 } kw_stream_cursor;
 
 typedef struct kw_stream_entry {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* While a server is down every call doubts the topology, and one in each such span asks again. */
+/* While a server is down every call doubts the topology. This limits how often it is looked up. */
 #define DISCOVERY_INTERVAL KW_MILLISECONDS(50)
 
 static kw_status find_or_add(kw_redis_topology *topology, const kw_redis_address *address,

@@ -1,4 +1,4 @@
-/* The URLs that redis.h lists. Pure. */
+/* The URLs that redis.h lists. Does no I/O. */
 #ifndef KW_REDIS_URL_H
 #define KW_REDIS_URL_H
 

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         kw_stream_cursor again;
         assert(kw_stream_cursor_parse(kw_stream_cursor_format(text, &cursor), &again));
         assert(kw_stream_same_place(&cursor.place, &again.place));
-        assert(memcmp(cursor.life, again.life, sizeof cursor.life) == 0);
+        assert(memcmp(cursor.incarnation, again.incarnation, sizeof cursor.incarnation) == 0);
     }
     return 0;
 }

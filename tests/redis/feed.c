@@ -261,15 +261,15 @@ static const char *read_sample(const char *name) {
 
 static void the_stored_stream_is_read_from_the_stored_cursor(void **state) {
     (void)state;
-    char life[17]; /* no stored file can know this server's */
-    snprintf(life, sizeof life, "%.16s", reader.cursor + reader.cursor_length - 16);
+    char incarnation[17]; /* no stored file can know this server's */
+    snprintf(incarnation, sizeof incarnation, "%.16s", reader.cursor + reader.cursor_length - 16);
     char commands[4096];
     snprintf(commands, sizeof commands, "%s", read_sample("stream-v1.txt"));
     reader.cursor_length = strcspn(read_sample("cursor-v1.txt"), "\n");
     memcpy(reader.cursor, read_sample("cursor-v1.txt"), reader.cursor_length);
-    memcpy(reader.cursor + reader.cursor_length - 16, life, 16);
+    memcpy(reader.cursor + reader.cursor_length - 16, incarnation, 16);
     for (char *stored = commands; (stored = strstr(stored, "5b1d0c7e9a3f4862")) != NULL;) {
-        memcpy(stored, life, 16);
+        memcpy(stored, incarnation, 16);
     }
     test_redis_cli(server, "DEL " STREAM "\n%s", commands);
 

@@ -1,4 +1,4 @@
-/* Reading the script's replies. Pure. */
+/* Reading the script's replies. Does no I/O. */
 #ifndef KW_REDIS_ANSWER_H
 #define KW_REDIS_ANSWER_H
 

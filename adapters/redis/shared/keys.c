@@ -74,7 +74,7 @@ static kw_status run_batches(kw_redis_filter *filter, bool adding, const kw_byte
     }
     size_t longest = 0;
     kw_status status = check_lengths(keys, count, &longest, error);
-    kw_shared_pin pin = {0}; /* all of a batch goes to one life of the filter */
+    kw_shared_pin pin = {0}; /* all of a batch goes to one incarnation of the filter */
     if (status == KW_OK && count > 0) {
         status = find(filter, adding, &pin, error);
     }

@@ -1,4 +1,4 @@
-/* From the name of a window's period back to its number. Pure. */
+/* From the name of a window's period back to its number. Does no I/O. */
 #ifndef KW_REDIS_PERIOD_H
 #define KW_REDIS_PERIOD_H
 

@@ -1,4 +1,4 @@
-/* Which bits Redisson sets for a key. Pure. */
+/* Which bits Redisson sets for a key. Does no I/O. */
 #ifndef KW_REDIS_REDISSON_H
 #define KW_REDIS_REDISSON_H
 

@@ -4,9 +4,9 @@
 #include <string.h>
 
 /* A filter `f` is {key, config}, and has a shape and a token once it is found. The token names one
- * life of the filter, and starts with the format's version. A filter that another client made is
- * 'empty' or 'unmarked' until it is adopted. A lookup adopts only if the server lets it write.
- * An engine defines plan, tighten, inspect, create, mark, look, insert and measure. */
+ * incarnation of the filter, and starts with the format's version. A filter that another client
+ * made is 'empty' or 'unmarked' until it is adopted. A lookup adopts only if the server lets it
+ * write. An engine defines plan, tighten, inspect, create, mark, look, insert and measure. */
 static const char prelude[] =
     "local call, verb, pinned_shape, pinned_token = redis.call, ARGV[1], ARGV[2], ARGV[3]\n"
     "local capacity, rate, operand = ARGV[4], struct.unpack('>d', ARGV[5]), tonumber(ARGV[6])\n"
