@@ -4,7 +4,8 @@
  * 2. It is the process that the cursor came from, and has been the primary ever since. So nothing
  *    that was acknowledged has vanished in a restart or a failover.
  * 3. The cursor's own entry is still there, so the stream was not trimmed past it or made anew.
- * 4. The entries from there to the head are numbered without a hole, and each could be read. */
+ * 4. The entries from there to the head are numbered without a hole, and each could be read.
+ * 5. The server takes writes. While it does not, changes are made that no entry records. */
 #include "stream.h"
 
 #include <stdlib.h>
@@ -83,6 +84,7 @@ static kw_status follow(kw_redis_stream *stream, kw_poll *poll, kw_stream_cursor
     kw_status status = kw_redis_stream_find_bounds(stream, starting ? poll->history : 0,
                                                    poll->deadline, &bounds, error);
     if (status != KW_OK) {
+        poll->outcome = bounds.unwritable ? KW_POLL_BROKEN : KW_POLL_MORE;
         return status;
     }
     if (starting) {
@@ -105,7 +107,8 @@ static kw_status poll_feed(void *context, kw_poll *poll, kw_error *error) {
     kw_stream_cursor cursor;
     kw_status status = follow(&feed->stream, poll, &cursor, error);
     if (status != KW_OK) {
-        poll->outcome = status == KW_ERR_CORRUPT ? KW_POLL_BROKEN : KW_POLL_MORE;
+        const bool broken = status == KW_ERR_CORRUPT || poll->outcome == KW_POLL_BROKEN;
+        poll->outcome = broken ? KW_POLL_BROKEN : KW_POLL_MORE;
         return status;
     }
     char buffer[KW_STREAM_CURSOR_SIZE];

@@ -21,4 +21,18 @@ static inline bool kw_reply_is_array(const redisReply *reply, size_t least_eleme
     return reply->type == REDIS_REPLY_ARRAY && reply->elements >= least_elements;
 }
 
+/* The line of an INFO reply that begins with `label`, without its line end. Empty if there is none.
+ */
+static inline kw_bytes kw_reply_info_line(const redisReply *reply, const char *label) {
+    for (kw_bytes rest = kw_reply_bytes(reply); rest.length > 0;) {
+        const kw_bytes line = kw_take_until(&rest, "\r\n");
+        if (line.length >= strlen(label) && memcmp(line.data, label, strlen(label)) == 0) {
+            return line;
+        }
+        (void)kw_take_prefix(&rest, "\r");
+        (void)kw_take_prefix(&rest, "\n");
+    }
+    return kw_text("");
+}
+
 #endif

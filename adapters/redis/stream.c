@@ -1,5 +1,8 @@
 #include "stream.h"
 
+#include "stream_scripts.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
@@ -9,71 +12,10 @@
 /* Bounds the time for which one script holds the server. */
 #define MAX_SCRIPT_RECORDS 256
 
-/* EVAL, the script, the key count, the key, and the three arguments below. */
-#define COMMON_WORDS 7
-
-/* Both scripts begin with this. ARGV: the length limit, whether the stream was seen, a marker.
- *
- * A run is a stretch of entries that one incarnation of one primary wrote with nothing lost between
- * them, and each entry names its run. Unless the newest entry ever written is still there and is of
- * this incarnation, a marker begins a new run. Only a stream that has lost nothing has an entry
- * number 0. */
-#define OPEN_STREAM                                                                                \
-    "local key, replication = KEYS[1], redis.call('INFO', 'replication')\n"                        \
-    "if not replication:find('role:master', 1, true) then\n"                                       \
-    "  return redis.error_reply('READONLY the feed needs a primary, and this is a replica')\n"     \
-    "end\n"                                                                                        \
-    "local incarnation = redis.sha1hex(redis.call('INFO', 'server'):match('run_id:%w+') ..\n"      \
-    "  replication:match('master_replid:%w+')):sub(1, 16)\n"                                       \
-    "local time = redis.call('TIME')\n"                                                            \
-    "local now = time[1] * 1000 + math.floor(time[2] / 1000)\n"                                    \
-    "local function split(id) local a, b = id:match('(%d+)-(%d+)') return a + 0, b + 0 end\n"      \
-    "local ms, number, run, head = 0, -1\n"                                                        \
-    "local function append(record)\n"                                                              \
-    "  ms, number = math.max(ms, now), number + 1\n"                                               \
-    "  local id = string.format('%d-%d', ms, number)\n"                                            \
-    "  run = run or incarnation .. ' ' .. id\n"                                                    \
-    "  redis.call('XADD', key, 'MAXLEN', ARGV[1], id, '" KW_STREAM_VERSION                         \
-    "', record, 'run', run)\n"                                                                     \
-    "  return id\n"                                                                                \
-    "end\n"                                                                                        \
-    "local kind = redis.call('TYPE', key).ok\n"                                                    \
-    "if kind == 'stream' then\n"                                                                   \
-    "  local list, info = redis.call('XINFO', 'STREAM', key), {}\n"                                \
-    "  for i = 1, #list, 2 do info[list[i]] = list[i + 1] end\n"                                   \
-    "  head = info['last-entry']\n"                                                                \
-    "  ms, number = split(info['last-generated-id'])\n"                                            \
-    "  if head and head[1] == info['last-generated-id'] and head[2][3] == 'run' and\n"             \
-    "    head[2][4]:sub(1, 16) == incarnation then run = head[2][4] end\n"                         \
-    "elseif kind ~= 'none' then\n"                                                                 \
-    "  return redis.error_reply('WRONGTYPE the key of the feed holds a ' .. kind)\n"               \
-    "elseif ARGV[2] == '1' or redis.call('INFO', 'stats'):find('\\nevicted_keys:[1-9]') then\n"    \
-    "  number = 0\n"                                                                               \
-    "end\n"                                                                                        \
-    "if not run then head = {append(ARGV[3]), {'', ARGV[3]}} end\n"
-
-/* The further arguments are records. */
-static const char append_script[] = OPEN_STREAM "for i = 4, #ARGV do append(ARGV[i]) end\n"
-                                                "return 1";
-
-/* ARGV[4]: milliseconds of history. Returns the head's cursor, the start's, and how many
- * milliseconds of history lie after the start. */
-static const char bounds_script[] =
-    OPEN_STREAM "local start, span = head, ARGV[4] + 0\n"
-                "if span > 0 then\n"
-                "  local before = string.format('%d', math.max(now - span - 1, 0))\n"
-                "  start = redis.call('XREVRANGE', key, before, run:sub(18), 'COUNT', 1)[1]\n"
-                "  if not start then\n"
-                "    start = redis.call('XRANGE', key, run:sub(18), '+', 'COUNT', 1)[1]\n"
-                "    ms, number = split(start[1])\n"
-                "    if number > 0 then span = math.max(now - ms - 1, 0) end\n"
-                "  end\n"
-                "end\n"
-                "local function cursor(entry)\n"
-                "  return table.concat({'" KW_STREAM_VERSION
-                "', entry[1], entry[2][2]:sub(1, 16), incarnation}, ' ')\n"
-                "end\n"
-                "return {cursor(head), cursor(start), span}";
+/* EVAL, the script, the key count, the key, and the four arguments that the scripts share. */
+#define COMMON_WORDS 8
+/* Room for "run_id:" and "master_replid:", with 40 digits each. */
+#define IDENTITY_SIZE 128
 
 /* A script's command, and what its words point into. */
 typedef struct script_call {
@@ -89,7 +31,7 @@ static void add_word(script_call *call, kw_bytes word) {
 }
 
 static kw_status begin_call(script_call *call, const kw_redis_stream *stream, const char *script,
-                            kw_error *error) {
+                            const char *identity, kw_error *error) {
     call->command = (kw_redis_command){
         .key = stream->key, .words = call->words, .repeatable = true, .witnessed = true};
     if (getrandom(&call->nonce, sizeof call->nonce, 0) != sizeof call->nonce) {
@@ -103,6 +45,7 @@ static kw_status begin_call(script_call *call, const kw_redis_stream *stream, co
     add_word(call, kw_text(stream->seen ? "1" : "0"));
     add_word(call,
              kw_stream_record_format(call->marker, call->nonce, KW_CHANGE_EVERYTHING, NULL, 0));
+    add_word(call, kw_text(identity));
     return KW_OK;
 }
 
@@ -129,23 +72,114 @@ static bool parse_bounds(const redisReply *reply, kw_duration history, kw_stream
            kw_stream_cursor_parse(kw_reply_bytes(reply->element[1]), &bounds->start);
 }
 
-kw_status kw_redis_stream_find_bounds(kw_redis_stream *stream, kw_duration history,
-                                      kw_instant deadline, kw_stream_bounds *bounds,
-                                      kw_error *error) {
+/* One run of the script that finds the bounds. */
+typedef struct bounds_query {
+    kw_duration history;
+    kw_instant deadline;
+    kw_stream_bounds *bounds;
+    const struct kw_redis_node *server; /* out: who answered */
+} bounds_query;
+
+static kw_status query_bounds(kw_redis_stream *stream, const char *identity, bounds_query *query,
+                              kw_error *error) {
     script_call call;
-    kw_status status = begin_call(&call, stream, bounds_script, error);
+    kw_status status = begin_call(&call, stream, kw_stream_bounds_script, identity, error);
     if (status != KW_OK) {
         return status;
     }
     char digits[KW_DECIMAL_SIZE];
+    const kw_duration history = query->history;
     const kw_duration rounded_up = history > 0 ? (history - 1) / KW_MILLISECONDS(1) + 1 : 0;
     add_word(&call, kw_decimal(digits, (uint64_t)rounded_up));
-    status = run(stream, stream->reader, &call.command, REDIS_REPLY_ARRAY, deadline, error);
-    if (status == KW_OK && !parse_bounds(call.command.reply, history, bounds)) {
+    status = run(stream, stream->reader, &call.command, REDIS_REPLY_ARRAY, query->deadline, error);
+    if (status == KW_OK && !parse_bounds(call.command.reply, history, query->bounds)) {
         status = kw_fail(error, KW_ERR_CORRUPT, "the Redis stream's newest entry is damaged");
     }
+    if (kw_reply_is_error(call.command.reply, KW_STREAM_NO_INFO)) {
+        stream->scripts_lack_info = true;
+    }
+    query->bounds->unwritable = kw_reply_is_error(call.command.reply, KW_STREAM_UNWRITABLE);
+    query->server = call.command.route.target;
     kw_redis_release(&call.command, 1);
     return status;
+}
+
+/* What the script would have made of INFO, and from whom it came. */
+typedef struct server_identity {
+    char text[IDENTITY_SIZE];
+    const struct kw_redis_node *server;
+} server_identity;
+
+static kw_status read_identity(const kw_redis_command info[static 2], server_identity *identity,
+                               kw_error *error) {
+    const kw_bytes process = kw_reply_info_line(info[0].reply, "run_id:");
+    const kw_bytes history = kw_reply_info_line(info[1].reply, "master_replid:");
+    if (process.length == 0) {
+        return kw_fail(error, KW_ERR_UNSUPPORTED, "its reply has no run_id");
+    }
+    (void)snprintf(identity->text, sizeof identity->text, "%.*s%.*s", (int)process.length,
+                   (const char *)process.data, (int)history.length, (const char *)history.data);
+    identity->server = info[0].route.target;
+    return KW_OK;
+}
+
+static kw_status ask_identity(kw_redis_stream *stream, kw_instant deadline,
+                              server_identity *identity, kw_error *error) {
+    const kw_bytes words[] = {kw_text("INFO"), kw_text("server"), kw_text("INFO"),
+                              kw_text("replication")};
+    kw_redis_command info[] = {
+        {.key = stream->key, .words = words, .word_count = 2, .repeatable = true},
+        {.key = stream->key, .words = words + 2, .word_count = 2, .repeatable = true}};
+    kw_error cause;
+    kw_status status = kw_redis_run(stream->reader, info, 2, deadline, &cause);
+    for (size_t i = 0; status == KW_OK && i < 2; i++) {
+        status = kw_redis_expect(&info[i], REDIS_REPLY_STRING, &cause);
+    }
+    if (status == KW_OK) {
+        status = read_identity(info, identity, &cause);
+    }
+    kw_redis_release(info, 2);
+    if (status == KW_OK) {
+        return KW_OK;
+    }
+    stream->scripts_lack_info = false; /* the next poll tries both ways again */
+    return kw_fail(error, status,
+                   "the Redis feed needs INFO to notice a restart or a failover, and scripts may "
+                   "not call it; give this user +info, or use a database's feed: %s",
+                   cause.message);
+}
+
+/* An identity never comes back, so one that held before and after the script held during it. */
+static kw_status query_bounds_between_infos(kw_redis_stream *stream, bounds_query *query,
+                                            kw_error *error) {
+    server_identity before = {0};
+    server_identity after = {0};
+    kw_status status = ask_identity(stream, query->deadline, &before, error);
+    if (status == KW_OK) {
+        status = query_bounds(stream, before.text, query, error);
+    }
+    if (status == KW_OK) {
+        status = ask_identity(stream, query->deadline, &after, error);
+    }
+    if (status == KW_OK &&
+        (strcmp(before.text, after.text) != 0 || before.server != query->server)) {
+        return kw_fail(error, KW_ERR_IO, "another Redis server took over during a poll");
+    }
+    return status;
+}
+
+kw_status kw_redis_stream_find_bounds(kw_redis_stream *stream, kw_duration history,
+                                      kw_instant deadline, kw_stream_bounds *bounds,
+                                      kw_error *error) {
+    *bounds = (kw_stream_bounds){0};
+    bounds_query query = {.history = history, .deadline = deadline, .bounds = bounds};
+    if (!stream->scripts_lack_info) {
+        const kw_status status = query_bounds(stream, "", &query, error);
+        if (!stream->scripts_lack_info) {
+            return status;
+        }
+    }
+    return query_bounds_between_infos(stream, &query, error);
 }
 
 kw_status kw_redis_stream_read(kw_redis_stream *stream, const kw_stream_place *first,
@@ -154,14 +188,15 @@ kw_status kw_redis_stream_read(kw_redis_stream *stream, const kw_stream_place *f
     char from[KW_STREAM_ID_SIZE];
     char to[KW_STREAM_ID_SIZE];
     char digits[KW_DECIMAL_SIZE];
-    const kw_bytes words[] = {kw_text("XRANGE"),
+    const kw_bytes words[] = {kw_text("EVAL"),
+                              kw_text(kw_stream_range_script),
+                              kw_text("1"),
                               stream->key,
                               kw_stream_id_format(from, first),
                               kw_stream_id_format(to, last),
-                              kw_text("COUNT"),
                               kw_decimal(digits, count)};
     kw_redis_command command = {
-        .key = stream->key, .words = words, .word_count = 6, .repeatable = true};
+        .key = stream->key, .words = words, .word_count = 7, .repeatable = true};
     const kw_status status =
         run(stream, stream->reader, &command, REDIS_REPLY_ARRAY, deadline, error);
     if (status != KW_OK) {
@@ -187,7 +222,8 @@ static size_t record_share(const kw_bytes *keys, size_t count) {
 static kw_status append_some(kw_redis_stream *stream, const kw_bytes *keys, size_t *count,
                              kw_change change, kw_instant deadline, kw_error *error) {
     script_call call;
-    kw_status status = begin_call(&call, stream, append_script, error);
+    kw_status status = begin_call(&call, stream, kw_stream_append_script,
+                                  stream->scripts_lack_info ? KW_STREAM_NO_IDENTITY : "", error);
     if (status != KW_OK) {
         return status;
     }

@@ -13,12 +13,15 @@ typedef struct kw_redis_stream {
     kw_bytes key;
     uint32_t max_length;
     atomic_bool seen; /* it is known to have existed, so if it is missing, it was lost */
+    atomic_bool scripts_lack_info; /* as on hosted services: a poll then calls INFO by itself */
 } kw_redis_stream;
 
 typedef struct kw_stream_bounds {
     kw_stream_cursor head;
     kw_stream_cursor start; /* the last entry that is older than `history` */
     kw_duration history;    /* as much as was asked for, or less if the rest is gone */
+    bool
+        unwritable; /* goes with a failure: the server takes no writes, so changes are being lost */
 } kw_stream_bounds;
 
 /* Finds the newest entry, writing one if need be, so that a cursor always has an entry to rest on.

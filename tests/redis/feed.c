@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static test_server *server;
@@ -175,28 +176,90 @@ static void a_key_of_another_type_is_a_broken_feed(void **state) {
     assert_one_gap();
 }
 
-static void a_lost_connection_or_a_full_server_is_no_gap(void **state) {
+static void a_lost_connection_is_no_gap(void **state) {
     (void)state;
     assert_follows(&reader, feed, "a");
     test_redis_cli(server, "CLIENT KILL TYPE normal\nSCRIPT FLUSH");
     assert_follows(&reader, feed, "b");
-    test_redis_cli(server, "CONFIG SET maxmemory 1");
-    kw_status published = try_publish(feed, "c", KW_SECONDS(30), NULL);
-    kw_status polled = record_poll(&reader, feed);
-    test_redis_cli(server, "CONFIG SET maxmemory 0");
+}
+
+static void reopen_as(const char *rights) {
+    test_redis_cli(server, "ACL SETUSER app reset on >pw ~* %s", rights);
+    char url[64];
+    snprintf(url, sizeof url, "redis://app:pw@127.0.0.1:%d", server->port);
+    kw_feed_close(feed);
+    feed = open_feed(url);
+}
+
+static void assert_broken_while(const char *fault, const char *remedy, const char *cause) {
+    test_redis_cli(server, "%s", fault);
+    const kw_status published = try_publish(feed, "unrecorded", KW_SECONDS(30), NULL);
+    const kw_status polled = record_poll(&reader, feed);
+    test_redis_cli(server, "%s", remedy);
     assert_int_equal(published, KW_ERR_IO);
-    assert_ok(polled, &reader.error);
-    assert_int_equal(reader.poll.outcome, KW_POLL_CAUGHT_UP);
+    assert_int_equal(polled, KW_ERR_IO);
+    assert_int_equal(reader.poll.outcome, KW_POLL_BROKEN);
+    assert_contains(reader.error.message, cause);
+    assert_follows(&reader, feed, "afterwards");
+}
+
+static void a_stream_that_takes_no_writes_is_a_broken_feed(void **state) {
+    (void)state;
+    const char *const rights[] = {"+@all", "+@all -set"};
+    for (size_t i = 0; i < 2; i++) {
+        reopen_as(rights[i]);
+        assert_broken_while("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "OOM");
+        assert_broken_while("CONFIG SET min-replicas-to-write 1",
+                            "CONFIG SET min-replicas-to-write 0", "NOREPLICAS");
+        assert_broken_while("ACL SETUSER app -xadd", "ACL SETUSER app +xadd", "XADD");
+    }
+}
+
+static void a_server_that_cannot_save_is_a_broken_feed(void **state) {
+    (void)state;
+    char path[320];
+    snprintf(path, sizeof path, "%s/dump.rdb", server->directory);
+    assert_int_equal(mkdir(path, 0700), 0);
+    test_redis_cli(server, "BGSAVE");
+    test_redis_await(server, "INFO persistence", "rdb_last_bgsave_status:err");
+    assert_int_equal(rmdir(path), 0);
+    assert_broken_while("CONFIG SET save '3600 1000000'", "CONFIG SET save ''", "MISCONF");
+}
+
+static void without_info_a_poll_names_the_remedy_and_a_publish_works(void **state) {
+    (void)state;
+    reopen_as("+@all -@dangerous");
+    assert_int_equal(record_poll(&reader, feed), KW_ERR_IO);
+    assert_contains(reader.error.message, "give this user +info");
+    publish(feed, "a");
+    test_redis_cli(server, "ACL SETUSER app +info");
+    assert_caught_up(&reader, feed);
+    assert_true(key_list_has(&reader.keys, "a"));
+}
+
+static void a_refused_command_is_named(void **state) {
+    (void)state;
+    const char *const commands[] = {"TIME", "TYPE", "XINFO", "XRANGE"};
+    publish(feed, "a");
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        reopen_as("+@all");
+        test_redis_cli(server, "ACL SETUSER app -%s", commands[i]);
+        assert_int_equal(record_poll(&reader, feed), KW_ERR_IO);
+        assert_contains(reader.error.message, commands[i]);
+    }
 }
 
 static void an_idle_poll_is_one_command_and_writes_nothing(void **state) {
     (void)state;
     test_redis_cli(server, "CONFIG RESETSTAT");
+    const long changes = test_redis_info(server, "rdb_changes_since_last_save");
     assert_caught_up(&reader, feed);
     const char *counts = test_redis_cli(server, "INFO commandstats");
     assert_contains(counts, "cmdstat_eval:calls=1,");
     assert_null(strstr(counts, "xadd"));
     assert_null(strstr(counts, "range"));
+    assert_int_equal(test_redis_info(server, "total_error_replies"), 0);
+    assert_int_equal(test_redis_info(server, "rdb_changes_since_last_save"), changes);
 }
 
 static void a_start_begins_where_its_history_does(void **state) {
@@ -298,7 +361,11 @@ int main(void) {
         TEST(a_rollback_that_reuses_ids_is_a_gap),
         TEST(an_entry_that_cannot_be_read_is_a_gap),
         TEST(a_key_of_another_type_is_a_broken_feed),
-        TEST(a_lost_connection_or_a_full_server_is_no_gap),
+        TEST(a_lost_connection_is_no_gap),
+        TEST(a_stream_that_takes_no_writes_is_a_broken_feed),
+        TEST(a_server_that_cannot_save_is_a_broken_feed),
+        TEST(without_info_a_poll_names_the_remedy_and_a_publish_works),
+        TEST(a_refused_command_is_named),
         TEST(an_idle_poll_is_one_command_and_writes_nothing),
         TEST(a_start_begins_where_its_history_does),
         TEST(a_start_on_a_trimmed_stream_replays_what_is_left),
