@@ -1,5 +1,7 @@
 #include "topology.h"
 
+#include "fork.h"
+
 #include <stdlib.h>
 
 /* While a server is down every call doubts the topology. This limits how often it is looked up. */
@@ -8,7 +10,7 @@
 static kw_status find_or_add(kw_redis_topology *topology, const kw_redis_address *address,
                              const kw_redis_access *access, kw_redis_node **found,
                              kw_error *error) {
-    pthread_mutex_lock(&topology->adding);
+    kw_redis_lock(&topology->adding);
     kw_redis_node *node = topology->nodes;
     while (node != NULL && (node->access != access || node->address.port != address->port ||
                             strcmp(node->address.host, address->host) != 0)) {
@@ -19,7 +21,7 @@ static kw_status find_or_add(kw_redis_topology *topology, const kw_redis_address
         node->next = topology->nodes;
         topology->nodes = node;
     }
-    pthread_mutex_unlock(&topology->adding);
+    kw_redis_unlock(&topology->adding);
     *found = node;
     return status;
 }

@@ -17,6 +17,7 @@ static const char usage[] =
     "options, which go before the URL:\n"
     "  --engine bitmap|redisbloom        default: bitmap, in Redisson's format\n"
     "  --codec string|kryo5|marshalling  the codec of the Redisson clients; default: string\n"
+    "  --codec kryo5-long                for Java's Long keys, given here in decimal\n"
     "  --daily KEEP                      a filter for each day in UTC, of which KEEP are alive\n";
 
 static int choose(const char *flag, const char *value, const char *const *names) {
@@ -54,7 +55,7 @@ static void read_flags(int argc, char **argv, kw_redis_filter_options *options) 
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     static const char *const engines[] = {"bitmap", "redisbloom", NULL};
-    static const char *const codecs[] = {"string", "kryo5", "marshalling", NULL};
+    static const char *const codecs[] = {"string", "kryo5", "marshalling", "kryo5-long", NULL};
     /* The + stops at the URL, so that a key may start with a dash. */
     for (int flag; (flag = getopt_long(argc, argv, "+h", flags, NULL)) != -1;) {
         switch (flag) {

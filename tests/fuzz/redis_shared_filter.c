@@ -12,14 +12,14 @@ enum { FIELDS = 5 };
 
 static void check_key(kw_bytes key, uint32_t bits, uint32_t hashes) {
     uint8_t *const room = malloc(kw_redisson_room(key.length));
-    bool encodes[KW_REDIS_CODEC_MARSHALLING + 1];
-    for (int codec = 0; codec <= KW_REDIS_CODEC_MARSHALLING; codec++) {
+    bool encodes[KW_REDIS_CODEC_KRYO5_LONG + 1];
+    for (int codec = 0; codec <= KW_REDIS_CODEC_KRYO5_LONG; codec++) {
         kw_bytes encoded;
         encodes[codec] = kw_redisson_encode((kw_redis_codec)codec, key, room, &encoded);
         if (!encodes[codec]) {
             continue;
         }
-        assert(encoded.length >= key.length);
+        assert(encoded.length >= key.length || codec == KW_REDIS_CODEC_KRYO5_LONG);
         uint32_t indexes[KW_SHARED_MAX_HASHES];
         kw_redisson_indexes(encoded, bits, hashes, (uint8_t *)indexes);
         for (size_t i = 0; i < hashes; i++) {

@@ -15,6 +15,7 @@ const char *url;
 kw_redis_engine engine;
 bool use_stand_in;
 bool use_test_clock;
+bool lacks_bf_debug;
 atomic_size_t round_trips;
 
 static char *stand_in_source;
@@ -23,6 +24,10 @@ static char *clock_source;
 char *__real_kw_shared_script(kw_redis_engine which, bool windowed);
 char *__wrap_kw_shared_script(kw_redis_engine which, bool windowed) {
     char *const script = __real_kw_shared_script(which, windowed);
+    char *const debug = script != NULL && lacks_bf_debug ? strstr(script, "BF.DEBUG") : NULL;
+    if (debug != NULL) {
+        debug[0] = 'X';
+    }
     char *joined = NULL;
     if (script != NULL && asprintf(&joined, "%s%s%s", use_stand_in ? stand_in_source : "",
                                    use_test_clock ? clock_source : "", script) < 0) {
@@ -70,7 +75,7 @@ static int start_afresh(kw_redis_engine which) {
     cli("CONFIG SET maxmemory 0\nFLUSHALL");
     engine = which;
     use_stand_in = which == KW_REDIS_BLOOM && module_path() == NULL;
-    use_test_clock = false;
+    use_test_clock = lacks_bf_debug = false;
     return 0;
 }
 

@@ -17,6 +17,7 @@ extern const char *url;        /* where handles are opened: at `server`, unless 
 extern kw_redis_engine engine; /* of the handles that are opened */
 extern bool use_stand_in;      /* whether they get stand_in.lua */
 extern bool use_test_clock;    /* whether they heed set_clock; not in a cluster */
+extern bool lacks_bf_debug;    /* whether that command is unknown to them, as in valkey-bloom */
 extern atomic_size_t round_trips;
 
 const char *module_path(void);

@@ -98,6 +98,38 @@ static void java_codecs_take_only_utf8(void **state) {
     kw_redis_filter_close(filter);
 }
 
+static void a_java_long_is_a_type_byte_and_a_zigzag_varlong(void **state) {
+    (void)state;
+    const struct {
+        const char *key;
+        kw_bytes bytes;
+    } cases[] = {{"0", {"\x09\x00", 2}},
+                 {"-1", {"\x09\x01", 2}},
+                 {"63", {"\x09\x7e", 2}},
+                 {"64", {"\x09\x80\x01", 3}},
+                 {"-300", {"\x09\xd7\x04", 3}},
+                 {"36028797018963967", {"\x09\xfe\xff\xff\xff\xff\xff\xff\x7f", 9}},
+                 {"36028797018963968", {"\x09\x80\x80\x80\x80\x80\x80\x80\x80\x01", 10}},
+                 {"9223372036854775807", {"\x09\xfe\xff\xff\xff\xff\xff\xff\xff\xff", 10}},
+                 {"-9223372036854775808", {"\x09\xff\xff\xff\xff\xff\xff\xff\xff\xff", 10}}};
+    kw_redis_filter *const numbers = create_filter(OPTIONS(.codec = KW_REDIS_CODEC_KRYO5_LONG));
+    kw_redis_filter *const raw = open_filter(OPTIONS(0));
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        bool was_new = false;
+        assert_ok(kw_redis_filter_add_many(raw, &cases[i].bytes, 1, &was_new, NULL), NULL);
+        assert_true(was_new && holds(numbers, cases[i].key));
+    }
+    const char *const others[] = {"", "-", "7a", " 7", "1.0", "9223372036854775808"};
+    for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
+        kw_error error;
+        assert_int_equal(kw_redis_filter_add(numbers, others[i], strlen(others[i]), NULL, &error),
+                         KW_ERR_INVALID);
+        assert_contains(error.message, "64-bit number");
+    }
+    kw_redis_filter_close(raw);
+    kw_redis_filter_close(numbers);
+}
+
 static void the_stored_sample_opens(void **state) {
     (void)state;
     set_clock(SAMPLE_TIME + DAY);
@@ -135,6 +167,7 @@ int main(void) {
         BITMAP_TEST(the_config_is_that_of_redisson),
         cmocka_unit_test(lengths_are_framed_as_java_frames_them),
         BITMAP_TEST(java_codecs_take_only_utf8),
+        BITMAP_TEST(a_java_long_is_a_type_byte_and_a_zigzag_varlong),
         BLOOM_TEST(the_stored_sample_opens),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -137,6 +137,20 @@ static void bits_that_redisson_began_again_are_lost(void **state) {
     kw_redis_filter_close(filter);
 }
 
+static void a_config_that_an_old_try_init_overwrote_is_named(void **state) {
+    (void)state;
+    const char *const numbers[] = {"size 300", "size 9000", "size 730", "hashIterations 6"};
+    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
+        kw_redis_filter *const filter = create_filter(OPTIONS(.error_rate = 0.03));
+        cli("HSET {f}:config %s", numbers[i]);
+        assert_lost_to_all(filter, OPTIONS(0), "changed from 729 5: tryInit");
+        cli("HDEL {f}:config shape\nHSET {f}:config size 9000"); /* as release 1.0 marked it */
+        assert_lost_to_all(filter, OPTIONS(0), "or had its size changed: tryInit");
+        assert_int_equal(kw_redis_filter_delete(filter, NULL), KW_OK);
+        kw_redis_filter_close(filter);
+    }
+}
+
 static void one_lookup_guards_a_filter_of_redisson(void **state) {
     (void)state;
     cli(REDISSON_INIT "\nEXPIRE {f}:config 1000");
@@ -231,6 +245,7 @@ int main(void) {
         BOTH_TESTS(create_on_add_creates_once),
         BOTH_TESTS(the_other_engine_finds_no_filter),
         BITMAP_TEST(bits_that_redisson_began_again_are_lost),
+        BITMAP_TEST(a_config_that_an_old_try_init_overwrote_is_named),
         BITMAP_TEST(one_lookup_guards_a_filter_of_redisson),
         BITMAP_TEST(a_user_who_cannot_write_still_notices),
         BITMAP_TEST(a_config_may_hold_anything),

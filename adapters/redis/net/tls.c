@@ -1,7 +1,9 @@
 /* OpenSSL works on memory buffers here and never sees the socket, so deadlines and the absence of
- * SIGPIPE hold for TLS just as they do without it. */
+ * SIGPIPE hold for TLS just as they do without it. Forks are deferred whenever a session is in
+ * OpenSSL's hands, and allowed only while it waits for the socket. */
 #include "net/tls.h"
 
+#include "fork.h"
 #include "net/socket.h"
 
 #include <arpa/inet.h>
@@ -79,7 +81,10 @@ static kw_status configure(kw_redis_tls *tls, const kw_redis_options *options, k
     }
     ERR_clear_error();
     tls->context = SSL_CTX_new(TLS_client_method());
-    if (tls->context == NULL || SSL_CTX_set_min_proto_version(tls->context, TLS1_2_VERSION) != 1) {
+    /* The system's configuration may have set a higher minimum, which then stands. */
+    if (tls->context == NULL ||
+        (SSL_CTX_get_min_proto_version(tls->context) < TLS1_2_VERSION &&
+         SSL_CTX_set_min_proto_version(tls->context, TLS1_2_VERSION) != 1)) {
         return fail_in_openssl(KW_ERR_MEMORY, "cannot set up TLS", "", error);
     }
     SSL_CTX_set_options(tls->context, SSL_OP_NO_RENEGOTIATION);
@@ -116,8 +121,10 @@ static kw_status flush(kw_redis_tls_session *session, kw_instant deadline, kw_er
     if (length <= 0) {
         return KW_OK;
     }
+    kw_redis_allow_forks();
     const kw_status status =
         kw_redis_socket_send(session->fd, (kw_bytes){data, (size_t)length}, deadline, error);
+    kw_redis_defer_forks();
     (void)BIO_reset(outgoing);
     return status;
 }
@@ -142,8 +149,10 @@ static kw_status pump(kw_redis_tls_session *session, int result, kw_instant dead
     size_t length = 0;
     kw_status status = flush(session, deadline, error);
     if (status == KW_OK) {
+        kw_redis_allow_forks();
         status =
             kw_redis_socket_receive(session->fd, buffer, sizeof buffer, &length, deadline, error);
+        kw_redis_defer_forks();
     }
     if (status == KW_OK && BIO_write(SSL_get_rbio(session->ssl), buffer, (int)length) <= 0) {
         return fail_in_openssl(KW_ERR_MEMORY, "TLS failed", "", error);
@@ -180,28 +189,32 @@ kw_status kw_redis_tls_begin(kw_redis_tls_session **session, const kw_redis_tls 
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for TLS");
     }
     (*session)->fd = fd;
+    kw_redis_defer_forks();
     ERR_clear_error();
-    if (!prepare(*session, tls, host)) {
-        return fail_in_openssl(KW_ERR_MEMORY, "cannot set up TLS", "", error);
-    }
+    kw_status status = prepare(*session, tls, host)
+                           ? KW_OK
+                           : fail_in_openssl(KW_ERR_MEMORY, "cannot set up TLS", "", error);
     /* The handshake's last message leaves with the first command. */
-    kw_status status = KW_OK;
     for (int result = 0; status == KW_OK && (result = SSL_connect((*session)->ssl)) != 1;) {
         status = pump(*session, result, deadline, error);
     }
+    kw_redis_allow_forks();
     return status == KW_OK ? KW_OK
                            : kw_fail(error, status, "in the TLS handshake: %s", error->message);
 }
 
 void kw_redis_tls_end(kw_redis_tls_session *session) {
     if (session != NULL) {
+        kw_redis_defer_forks();
         SSL_free(session->ssl);
+        kw_redis_allow_forks();
         free(session);
     }
 }
 
 kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes bytes, kw_instant deadline,
                             kw_error *error) {
+    kw_redis_defer_forks();
     ERR_clear_error();
     kw_status status = KW_OK;
     while (status == KW_OK && bytes.length > 0) {
@@ -212,15 +225,18 @@ kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes bytes, kw_in
                      ? flush(session, deadline, error)
                      : fail_session(session, error);
     }
+    kw_redis_allow_forks();
     return status;
 }
 
 kw_status kw_redis_tls_receive(kw_redis_tls_session *session, void *buffer, size_t size,
                                size_t *received, kw_instant deadline, kw_error *error) {
+    kw_redis_defer_forks();
     ERR_clear_error();
     kw_status status = KW_OK;
     while (status == KW_OK && SSL_read_ex(session->ssl, buffer, size, received) != 1) {
         status = pump(session, 0, deadline, error);
     }
+    kw_redis_allow_forks();
     return status;
 }

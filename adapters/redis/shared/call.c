@@ -1,3 +1,4 @@
+#include "../fork.h"
 #include "handle.h"
 #include "script.h"
 
@@ -86,21 +87,22 @@ static kw_status read_payload(kw_shared_call *call, kw_bytes payload, kw_error *
 }
 
 /* Sends the source, and asks in the same round trip for the digest that later calls send instead.
- */
-static kw_status send_source(kw_redis_filter *filter, const request *composed,
+ * SCRIPT LOAD would tell it too, but proxies do not pass that on. */
+static kw_status send_source(kw_redis_filter *filter, const request *composed, bool read_only,
                              kw_redis_command *command, kw_instant deadline, kw_error *error) {
-    const kw_bytes load[] = {kw_text("SCRIPT"), kw_text("LOAD"), kw_text(filter->script)};
-    composed->words[0] = kw_text("EVAL");
-    composed->words[1] = load[2];
+    composed->words[0] = kw_text(read_only ? "EVAL_RO" : "EVAL");
+    composed->words[1] = kw_text(filter->script);
+    const kw_bytes hash[] = {composed->words[0], kw_text("return redis.sha1hex(ARGV[1])"),
+                             kw_text("1"), command->key, composed->words[1]};
     kw_redis_command both[] = {
-        *command, {.key = command->key, .words = load, .word_count = 3, .repeatable = true}};
+        *command, {.key = command->key, .words = hash, .word_count = 5, .repeatable = true}};
     (void)kw_redis_run(filter->client, both, 2, deadline, error);
     const redisReply *const digest = both[1].reply;
     if (digest != NULL && digest->type == REDIS_REPLY_STRING &&
         digest->len == KW_SHARED_DIGEST_LENGTH) {
-        pthread_mutex_lock(&filter->lock);
+        kw_redis_lock(&filter->lock);
         memcpy(filter->digest, digest->str, KW_SHARED_DIGEST_LENGTH);
-        pthread_mutex_unlock(&filter->lock);
+        kw_redis_unlock(&filter->lock);
     }
     kw_redis_release(&both[1], 1);
     *command = both[0];
@@ -108,22 +110,47 @@ static kw_status send_source(kw_redis_filter *filter, const request *composed,
 }
 
 /* The script is so long that hashing it would be much of the server's work for a lookup. */
-static kw_status send_script(kw_redis_filter *filter, request *composed, kw_redis_command *command,
-                             kw_error *error) {
+static kw_status send_script(kw_redis_filter *filter, request *composed, bool read_only,
+                             kw_redis_command *command, kw_error *error) {
     const kw_instant deadline = kw_after(kw_now(), filter->options.timeout);
-    pthread_mutex_lock(&filter->lock);
+    kw_redis_lock(&filter->lock);
     memcpy(composed->digest, filter->digest, sizeof composed->digest);
-    pthread_mutex_unlock(&filter->lock);
+    kw_redis_unlock(&filter->lock);
     if (composed->digest[0] != '\0') {
-        composed->words[0] = kw_text("EVALSHA");
+        composed->words[0] = kw_text(read_only ? "EVALSHA_RO" : "EVALSHA");
         composed->words[1] = (kw_bytes){composed->digest, sizeof composed->digest};
         const kw_status status = kw_redis_run(filter->client, command, 1, deadline, error);
-        if (!kw_reply_is_error(command->reply, "NOSCRIPT")) {
+        if (!kw_reply_is_error(command->reply, "NOSCRIPT") &&
+            !kw_reply_is_error(command->reply, "NOPERM")) {
             return status;
         }
         kw_redis_release(command, 1);
     }
-    return send_source(filter, composed, command, deadline, error);
+    return send_source(filter, composed, read_only, command, deadline, error);
+}
+
+/* EVAL needs the right to write its keys, whatever the script does. A user who lacks it can still
+ * read through EVAL_RO, from Redis 7.0 on. That is the second choice, since it marks nothing. */
+static kw_status send_as_permitted(kw_redis_filter *filter, request *composed, bool only_reads,
+                                   kw_redis_command *command, kw_error *error) {
+    const bool read_only = only_reads && filter->may_only_read;
+    const kw_status status = send_script(filter, composed, read_only, command, error);
+    if (!only_reads || !kw_reply_is_error(command->reply, "NOPERM")) {
+        return status;
+    }
+    kw_redis_command other = *command;
+    const kw_bytes refused_name = composed->words[0];
+    if (send_script(filter, composed, !read_only, &other, NULL) == KW_OK &&
+        !kw_reply_is_error(other.reply, "NOPERM") &&
+        !kw_reply_is_error(other.reply, "ERR unknown command")) {
+        filter->may_only_read = !read_only;
+        kw_redis_release(command, 1);
+        *command = other;
+    } else {
+        composed->words[0] = refused_name;
+        kw_redis_release(&other, 1);
+    }
+    return status;
 }
 
 static kw_status exchange(kw_redis_filter *filter, request *composed, kw_shared_call *call,
@@ -132,7 +159,7 @@ static kw_status exchange(kw_redis_filter *filter, request *composed, kw_shared_
                                 .words = composed->words,
                                 .word_count = composed->count,
                                 .repeatable = call->repeatable};
-    kw_status status = send_script(filter, composed, &command, error);
+    kw_status status = send_as_permitted(filter, composed, call->only_reads, &command, error);
     if (status == KW_OK) {
         status = kw_redis_expect(&command, REDIS_REPLY_ARRAY, error);
     }
@@ -147,21 +174,21 @@ static kw_status exchange(kw_redis_filter *filter, request *composed, kw_shared_
 }
 
 kw_shared_pin kw_shared_pinned(kw_redis_filter *filter) {
-    pthread_mutex_lock(&filter->lock);
+    kw_redis_lock(&filter->lock);
     const kw_shared_pin pin = filter->pin;
-    pthread_mutex_unlock(&filter->lock);
+    kw_redis_unlock(&filter->lock);
     return pin;
 }
 
 /* A slow call must not undo what a later one has learned. */
 static void remember(kw_redis_filter *filter, kw_shared_call *call,
                      const kw_shared_answer *answer) {
-    pthread_mutex_lock(&filter->lock);
+    kw_redis_lock(&filter->lock);
     if (call->starts_over || strcmp(filter->pin.token, call->pin.token) == 0) {
         filter->pin = answer->pin;
     }
     filter->current = answer->current;
-    pthread_mutex_unlock(&filter->lock);
+    kw_redis_unlock(&filter->lock);
     call->pin = answer->pin;
 }
 
@@ -169,9 +196,9 @@ static void remember(kw_redis_filter *filter, kw_shared_call *call,
  * names those of the last one that it heard of, and the script corrects it. */
 static kw_status run_in_period(kw_redis_filter *filter, request *room, kw_shared_call *call,
                                kw_error *error) {
-    pthread_mutex_lock(&filter->lock);
+    kw_redis_lock(&filter->lock);
     uint64_t current = filter->current;
-    pthread_mutex_unlock(&filter->lock);
+    kw_redis_unlock(&filter->lock);
     for (int attempt = 1;; attempt++) {
         if (current >= (uint64_t)(INT64_MAX / filter->options.period)) {
             return kw_fail(error, KW_ERR_CORRUPT, "the current period lies past the year 2262");

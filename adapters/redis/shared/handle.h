@@ -8,6 +8,7 @@
 #include <keyweir/redis_filter.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #define KW_SHARED_MAX_NAME 200
 #define KW_SHARED_DIGEST_LENGTH 40
@@ -19,6 +20,7 @@ struct kw_redis_filter {
     char stem[KW_SHARED_MAX_NAME + 3]; /* the name with a hash tag: how all other keys start */
     kw_redis_client *client;
     char *script;
+    atomic_bool may_only_read; /* the server refused EVAL, and took EVAL_RO */
 
     pthread_mutex_t lock; /* for what follows; never held during I/O */
     kw_shared_pin pin;
@@ -32,6 +34,7 @@ typedef struct kw_shared_call {
     const kw_bytes *items;
     size_t item_count;
     bool repeatable;
+    bool only_reads;
     bool starts_over;  /* the handle takes whatever filter the call finds, or none */
     kw_shared_pin pin; /* in: what the filter must match; out: what it is */
 

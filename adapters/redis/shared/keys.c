@@ -26,8 +26,10 @@ static kw_status find(kw_redis_filter *filter, bool adding, kw_shared_pin *pin, 
         return KW_OK;
     }
     bool created;
-    kw_shared_call call = {
-        .verb = creating ? "reserve" : "find", .repeatable = true, .flags = &created};
+    kw_shared_call call = {.verb = creating ? "reserve" : "find",
+                           .repeatable = true,
+                           .only_reads = !creating,
+                           .flags = &created};
     const kw_status status = kw_shared_run(filter, &call, error);
     *pin = call.pin;
     return status;
@@ -55,7 +57,9 @@ static kw_status run_hashed(kw_redis_filter *filter, kw_shared_call *call, size_
         kw_bytes encoded;
         if (!kw_redisson_encode(filter->options.codec, call->items[i], room, &encoded)) {
             free(items);
-            return kw_fail(error, KW_ERR_INVALID, "a key is not UTF-8, which this codec needs");
+            const bool numeric = filter->options.codec == KW_REDIS_CODEC_KRYO5_LONG;
+            return kw_fail(error, KW_ERR_INVALID, "a key is not %s, which this codec needs",
+                           numeric ? "a signed 64-bit number in decimal" : "UTF-8");
         }
         kw_redisson_indexes(encoded, bits, hashes, indexes + i * width);
         items[i] = (kw_bytes){indexes + i * width, width};
@@ -85,6 +89,7 @@ static kw_status run_batches(kw_redis_filter *filter, bool adding, const kw_byte
                                .item_count = count - done < BATCH ? count - done : BATCH,
                                /* A second add would call every key old. */
                                .repeatable = !adding || held == NULL,
+                               .only_reads = !adding,
                                .pin = pin,
                                .flags = held != NULL ? held + done : unwanted};
         status = filter->options.engine == KW_REDIS_BITMAP

@@ -57,8 +57,11 @@ kw_status kw_redis_filter_describe(kw_redis_filter *filter, kw_filter_info *info
         return kw_fail(error, KW_ERR_INVALID, "set up kw_filter_info with KW_FILTER_INFO_INIT");
     }
     kw_filter_info ours = {.size = info->size, .kind = kind_of(&filter->options)};
-    kw_shared_call call = {
-        .verb = "describe", .repeatable = true, .pin = kw_shared_pinned(filter), .info = &ours};
+    kw_shared_call call = {.verb = "describe",
+                           .repeatable = true,
+                           .only_reads = true,
+                           .pin = kw_shared_pinned(filter),
+                           .info = &ours};
     const kw_status status = kw_shared_run(filter, &call, error);
     if (status == KW_OK) {
         memcpy(info, &ours, ours.size < sizeof ours ? ours.size : sizeof ours);
@@ -94,6 +97,7 @@ kw_status kw_redis_window_exists(kw_redis_filter *filter, const char *name, bool
                                  kw_error *error) {
     const kw_shared_call call = {
         .verb = "has-period",
+        .only_reads = true,
         .operand = kw_shared_period_named(name, filter->name, filter->options.period),
         .repeatable = true};
     return ask_of_period(filter, call, exists, error);

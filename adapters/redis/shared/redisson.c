@@ -1,5 +1,6 @@
 #include "redisson.h"
 
+#include "../text.h"
 #include "highway.h"
 
 #include <endian.h>
@@ -9,6 +10,8 @@
 enum {
     HEADER_ROOM = 4,
     KRYO_STRING = 0x03,
+    KRYO_LONG = 0x09,
+    KRYO_LONG_GROUPS = 8,
     KRYO_SHORT_ASCII = 32,
     MARSHALLING_VERSION = 0x04,
     MARSHALLING_EMPTY = 0x3d,
@@ -79,10 +82,32 @@ static size_t frame_marshalling(uint8_t *header, size_t units) {
     return used;
 }
 
+/* The number in zigzag form, low bits first. Eight bytes hold seven bits each, under a bit that
+ * says whether more follow, and a ninth holds the last eight. */
+static bool encode_kryo_long(kw_bytes key, uint8_t *room, kw_bytes *encoded) {
+    const bool negative = kw_take_prefix(&key, "-");
+    uint64_t magnitude = 0;
+    if (!kw_take_number(&key, (uint64_t)INT64_MAX + negative, &magnitude) || key.length > 0) {
+        return false;
+    }
+    uint64_t rest = 2 * magnitude - (negative && magnitude > 0);
+    size_t used = 0;
+    room[used++] = KRYO_LONG;
+    for (; rest > 0x7f && used <= KRYO_LONG_GROUPS; rest >>= 7) {
+        room[used++] = (uint8_t)(rest | 0x80);
+    }
+    room[used++] = (uint8_t)rest;
+    *encoded = (kw_bytes){room, used};
+    return true;
+}
+
 bool kw_redisson_encode(kw_redis_codec codec, kw_bytes key, uint8_t *room, kw_bytes *encoded) {
     *encoded = key;
     if (codec == KW_REDIS_CODEC_STRING) {
         return true;
+    }
+    if (codec == KW_REDIS_CODEC_KRYO5_LONG) {
+        return encode_kryo_long(key, room, encoded);
     }
     uint8_t *const text = room + HEADER_ROOM;
     size_t units = 0;

@@ -3,12 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+// clang-format off
+
 /* A filter `f` is {key, config}, and has a shape and a token once it is found. The token names one
  * incarnation of the filter, and starts with the format's version. A filter that another client
  * made is 'empty' or 'unmarked' until it is adopted. A lookup adopts only if the server lets it
- * write. An engine defines plan, tighten, inspect, create, mark, look, insert and measure. */
+ * write. An engine defines plan, tighten, inspect, create, mark, look, insert and measure.
+ *
+ * Redis keeps what a failing script wrote, so a creation that fails halfway deletes its keys. Its
+ * errors do not always name the command that was refused, so the script remembers the latest. */
 static const char prelude[] =
-    "local call, verb, pinned_shape, pinned_token = redis.call, ARGV[1], ARGV[2], ARGV[3]\n"
+    "local verb, pinned_shape, pinned_token, latest_command = ARGV[1], ARGV[2], ARGV[3]\n"
+    "local function call(name, ...) latest_command = name return redis.call(name, ...) end\n"
+    "local function try(name, ...) latest_command = name return redis.pcall(name, ...) end\n"
     "local capacity, rate, operand = ARGV[4], struct.unpack('>d', ARGV[5]), tonumber(ARGV[6])\n"
     "local SKIP, count, current, held, failure = 10, #ARGV - 10, '0', {}, nil\n"
     "local function fail(outcome, why) failure = {outcome, '', '', current, why} error(why) end\n"
@@ -31,7 +38,7 @@ static const char prelude[] =
     "end\n"
     "local function is_marked(f) return f.token ~= 'empty' and f.token ~= 'unmarked' end\n"
     "local function read_config(f, ...)\n"
-    " local fields = redis.pcall('HMGET', f.config, ...)\n"
+    " local fields = try('HMGET', f.config, ...)\n"
     " if not fields.err then return unpack(fields) end\n"
     " if fields.err:find('WRONGTYPE') then fail('lost', f.config .. ' is not a hash') end\n"
     " error(fields)\n"
@@ -50,6 +57,12 @@ static const char prelude[] =
     " if f.token ~= pinned_token and pinned_token ~= 'empty' and not adopted then\n"
     "  lost(f, 'lost a key, or was created again')\n"
     " end\n"
+    "end\n"
+    "local function create_or_undo(keys, action, ...)\n"
+    " local done, why = pcall(action, ...)\n"
+    " if done then return end\n"
+    " redis.pcall('UNLINK', unpack(keys))\n"
+    " error(why, 0)\n"
     "end\n"
     "local function answers()\n"
     " local digits = {}\n"
@@ -75,9 +88,9 @@ static const char bitmap[] =
     "local function tighten(p) return math.max(p ^ (4 / 3), 1e-19) end\n"
     "local function inspect(f)\n"
     " local kind = call('TYPE', f.key).ok\n"
-    " if kind ~= 'string' and kind ~= 'none' then lost(f, 'holds a ' .. kind .. ', not a bitmap') "
-    "end\n"
-    " local bits, hashes, token = read_config(f, 'size', 'hashIterations', 'keyweir')\n"
+    " if kind ~= 'string' and kind ~= 'none' then lost(f, 'holds a ' .. kind .. ', not a bitmap') end\n"
+    " local bits, hashes, token, shape =\n"
+    "  read_config(f, 'size', 'hashIterations', 'keyweir', 'shape')\n"
     " check_version(f, token)\n"
     " if not (bits or hashes or token) then\n"
     "  if kind == 'string' then broken(f, 'has lost its config, or is no filter') end\n"
@@ -88,15 +101,20 @@ static const char bitmap[] =
     "  lost(f, 'has a config that is not that of a bitmap')\n"
     " end\n"
     " local length, full = call('STRLEN', f.key), full_length(f.bits)\n"
-    " if length > full or token and length < full then broken(f, 'has lost its bits') end\n"
+    " local overwritten = 'tryInit with other numbers does that in Redisson up to 3.29'\n"
+    " if token and shape and shape ~= bits .. ' ' .. hashes then\n"
+    "  broken(f, 'had its size and hashIterations changed from ' .. shape .. ': ' .. overwritten)\n"
+    " elseif length > full or token and length < full then\n"
+    "  broken(f, token and shape and 'has lost its bits' or\n"
+    "   'has lost its bits, or had its size changed: ' .. overwritten)\n"
+    " end\n"
     " f.shape, f.token = bits .. ' ' .. hashes, token or length > 0 and 'unmarked' or 'empty'\n"
     "end\n"
     "local function mark(f, origin)\n"
-    " local full = full_length(f.bits)\n"
+    " local full, token = full_length(f.bits), new_token(origin)\n"
     " if call('STRLEN', f.key) < full then call('SETRANGE', f.key, full - 1, '\\0') end\n"
     " if f.token == 'empty' then share_expiry(f.config, f.key) end\n"
-    " local token = new_token(origin)\n"
-    " call('HSET', f.config, 'keyweir', token)\n"
+    " call('HSET', f.config, 'keyweir', token, 'shape', f.shape)\n"
     " f.token = token\n"
     "end\n"
     "local function create(f, n, p)\n"
@@ -132,28 +150,45 @@ static const char bitmap[] =
     "  (set / f.bits) ^ f.hashes}\n"
     "end\n";
 
-/* Only BF.DEBUG gives the settings of the first layer, which stay as the filter grows. The count of
- * items never falls, so a count below the recorded one gives away a filter that BF.ADD began again.
- * Lookups adopt no single filter: its owner does not know of the config, and would leave it behind.
- */
+/* A filter's shape is the settings of its first layer, which stay as the filter grows. BF.DEBUG
+ * gives them. valkey-bloom lacks that command, so there the first capacity is worked out from
+ * BF.INFO. The count of items never falls, so a count below the recorded one gives away a filter
+ * that BF.ADD began again. A lookup does not adopt a single filter: its owner does not know of the
+ * config, and would leave that behind when it deletes the filter. */
 static const char redisbloom[] =
     "local ENGINE, LOOKUPS_ADOPT = 'redisbloom', false\n"
     "local function plan() return '' end\n"
     "local function tighten(p) return p end\n"
-    "local function read_layers(f)\n"
-    " local layers = redis.pcall('BF.DEBUG', f.key)\n"
-    " if layers.err then\n"
-    "  if layers.err:find('not found') then return end\n"
-    "  if layers.err:find('WRONGTYPE') then lost(f, 'holds something else than a Bloom filter') "
+    "local function is_unknown(reply) return reply.err and reply.err:lower():find('unknown') end\n"
+    "local function by_name(reply)\n"
+    " local info = {}\n"
+    " for i = 1, #reply, 2 do info[reply[i].ok or reply[i]] = reply[i + 1] end\n"
+    " return info\n"
     "end\n"
-    "  if not layers.err:lower():find('unknown') then error(layers) end\n"
+    "local function read_info(f, info)\n"
+    " local total, layers, growth = info.Capacity, info['Number of filters'], info['Expansion rate'] or 1\n"
+    " f.items = info['Number of items inserted']\n"
+    " if not (total and layers and f.items) then\n"
+    "  fail('unsupported', 'BF.INFO gave a reply of an unknown form')\n"
+    " end\n"
+    " local multiple = growth > 1 and (growth ^ layers - 1) / (growth - 1) or layers\n"
+    " f.shape = whole(total / multiple) .. ' x' .. growth\n"
+    "end\n"
+    "local function read_layers(f)\n"
+    " local layers, info = try('BF.DEBUG', f.key)\n"
+    " if is_unknown(layers) then info = try('BF.INFO', f.key) end\n"
+    " local reply = info or layers\n"
+    " if reply.err then\n"
+    "  if reply.err:find('not found') then return end\n"
+    "  if reply.err:find('WRONGTYPE') then lost(f, 'holds something else than a Bloom filter') end\n"
+    "  if not is_unknown(reply) then error(reply) end\n"
     "  fail('unsupported',\n"
     "   'the server lacks the RedisBloom module: load it, or use the bitmap engine')\n"
     " end\n"
+    " if info then return read_info(f, by_name(info)) end\n"
     " local items = tostring(layers[1]):match('^size:(%d+)')\n"
     " local n, p = tostring(layers[2]):match('capacity:(%d+) .*ratio:(%S+)')\n"
-    " if not (items and n) then fail('unsupported', 'BF.DEBUG gave a reply of an unknown form') "
-    "end\n"
+    " if not (items and n) then fail('unsupported', 'BF.DEBUG gave a reply of an unknown form') end\n"
     " f.layers, f.shape, f.ratio, f.items = layers, n .. ' ' .. p, p, tonumber(items)\n"
     "end\n"
     "local function inspect(f)\n"
@@ -161,8 +196,7 @@ static const char redisbloom[] =
     " local token, shape, items = read_config(f, 'keyweir', 'shape', 'items')\n"
     " check_version(f, token)\n"
     " if not f.shape then\n"
-    "  if call('EXISTS', f.config) == 1 then broken(f, 'is gone, and only its config is left') "
-    "end\n"
+    "  if call('EXISTS', f.config) == 1 then broken(f, 'is gone, and only its config is left') end\n"
     "  return\n"
     " end\n"
     " if token and (shape ~= f.shape or f.items < (tonumber(items) or 0)) then\n"
@@ -189,7 +223,7 @@ static const char redisbloom[] =
     " fail('unsupported', 'RedisBloom gave a reply of an unknown form')\n"
     "end\n"
     "local function for_items(f, one, many)\n"
-    " if count == 1 then return {redis.pcall(one, f.key, ARGV[SKIP + 1])} end\n"
+    " if count == 1 then return {try(one, f.key, ARGV[SKIP + 1])} end\n"
     " return call(many, f.key, unpack(ARGV, SKIP + 1))\n"
     "end\n"
     "local function look(f)\n"
@@ -204,8 +238,11 @@ static const char redisbloom[] =
     " call('HSET', f.config, 'items', whole(f.items))\n"
     "end\n"
     "local function measure(f)\n"
-    " local reply, info, bits, hashes, misses = call('BF.INFO', f.key), {}, 0, 0, 1\n"
-    " for i = 1, #reply, 2 do info[reply[i].ok or reply[i]] = reply[i + 1] end\n"
+    " local info, bits, hashes, misses = by_name(call('BF.INFO', f.key)), 0, 0, 1\n"
+    " if not f.layers then\n"
+    "  local p = tonumber(info['Error rate']) or 0\n"
+    "  return {info.Capacity, p, info.Size * 8, 0, info.Size, f.items, p}\n"
+    " end\n"
     " for i = 2, #f.layers do\n"
     "  local m, k, n = f.layers[i]:match('bits:(%d+) hashes:(%d+) .* size:(%d+)')\n"
     "  bits, hashes, misses = bits + m, k + 0, misses * (1 - (1 - math.exp(-k * n / m)) ^ k)\n"
@@ -221,7 +258,7 @@ static const char single[] =
     " if verb == 'delete' then return {}, whole(math.min(1, call('UNLINK', f.key, f.config))) end\n"
     " inspect(f)\n"
     " if verb == 'reserve' and not f.token then\n"
-    "  create(f, capacity, rate)\n"
+    "  create_or_undo(KEYS, create, f, capacity, rate)\n"
     "  return f, '1'\n"
     " end\n"
     " hold_to_pin(f)\n"
@@ -267,19 +304,22 @@ static const char ledger[] =
     " current = whole(math.max(math.floor(now / seconds), tonumber(latest) or 0))\n"
     " if current ~= ARGV[10] then fail('period', 'the period keeps changing') end\n"
     "end\n"
-    "local function enlist(f)\n"
+    "local function list_period(f)\n"
     " if not f.token then\n"
     "  f.shape = ledger.shape\n"
     "  create(f, capacity, tighten(rate / periods))\n"
     " end\n"
     " if not is_marked(f) then mark(f, 'adopted') end\n"
+    " local expiry = whole(math.max((f.number + periods) * seconds, now + 2))\n"
+    " call('EXPIREAT', f.key, expiry)\n"
+    " call('EXPIREAT', f.config, expiry)\n"
     " for _, field in ipairs(call('HKEYS', ledger.key)) do\n"
     "  if (tonumber(field) or first) < first then call('HDEL', ledger.key, field) end\n"
     " end\n"
     " call('HSET', ledger.key, f.field, f.token)\n"
-    " local expiry = whole(math.max((f.number + periods) * seconds, now + 2))\n"
-    " call('EXPIREAT', f.key, expiry)\n"
-    " call('EXPIREAT', f.config, expiry)\n"
+    "end\n"
+    "local function enlist(f)\n"
+    " if f.token then list_period(f) else create_or_undo({f.key, f.config}, list_period, f) end\n"
     "end\n"
     "local function create_ledger()\n"
     " local f = period(tonumber(current))\n"
@@ -299,8 +339,7 @@ static const char ledger[] =
     " ledger.token, ledger.shape, stored, capacity, rate =\n"
     "  read_config(ledger, 'keyweir', 'shape', 'window', 'capacity', 'rate')\n"
     " check_version(ledger, ledger.token)\n"
-    " if not ledger.token then inspect(period(first)) end -- a missing module is the better "
-    "reason\n"
+    " if not ledger.token then inspect(period(first)) end -- a missing module is the better reason\n"
     " hold_to_pin(ledger)\n"
     " if stored ~= settings then\n"
     "  lost(ledger, 'has another engine, period or number of periods: ' .. tostring(stored))\n"
@@ -368,7 +407,11 @@ static const char window[] =
 static const char ending[] =
     "local ran, f, payload = pcall(run)\n"
     "if ran then return {'ok', f.shape or '', f.token or '', current, payload} end\n"
-    "return failure or redis.error_reply(type(f) == 'table' and f.err or f)\n";
+    "if failure then return failure end\n"
+    "local why = type(f) == 'table' and f.err or f\n"
+    "return redis.error_reply(why .. ' (' .. tostring(latest_command) .. ')')\n";
+
+// clang-format on
 
 char *kw_shared_script(kw_redis_engine engine, bool windowed) {
     const char *const parts[] = {prelude, engine == KW_REDIS_BITMAP ? bitmap : redisbloom,

@@ -19,12 +19,13 @@ typedef enum kw_redis_engine {
     KW_REDIS_BLOOM = 1   /* the RedisBloom module; grows as keys come */
 } kw_redis_engine;
 
-/* How Redisson turns a Java String into the bytes that it hashes. Redis does not record it, and
+/* How Redisson turns a Java key into the bytes that it hashes. Redis does not record it, and
  * with another codec than the writer's a filter DENIES KEYS THAT IT HOLDS. */
 typedef enum kw_redis_codec {
-    KW_REDIS_CODEC_STRING = 0,     /* StringCodec: the key's bytes, whatever they are */
-    KW_REDIS_CODEC_KRYO5 = 1,      /* Redisson's default from 3.19; keys must be UTF-8 */
-    KW_REDIS_CODEC_MARSHALLING = 2 /* its default from 3.13 to 3.18; keys must be UTF-8 */
+    KW_REDIS_CODEC_STRING = 0,      /* StringCodec: the key's bytes, whatever they are */
+    KW_REDIS_CODEC_KRYO5 = 1,       /* Redisson's default from 3.19; keys must be UTF-8 */
+    KW_REDIS_CODEC_MARSHALLING = 2, /* its default from 3.13 to 3.18; keys must be UTF-8 */
+    KW_REDIS_CODEC_KRYO5_LONG = 3 /* Kryo5 for a Java Long; keys are numbers in decimal, as "-42" */
 } kw_redis_codec;
 
 #define KW_REDIS_FILTER_MAX_KEY 65535 /* bytes */
