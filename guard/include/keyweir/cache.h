@@ -27,9 +27,12 @@ struct kw_cache_request {
     /* out, optional, with KW_ERR_TIMEOUT: the request waited behind others and was never sent, so
      * the failure says nothing of the server. */
     bool unsent;
-    /* out, optional: a get that has a positive `ttl` may also do the work of an add when there is
-     * no entry, if that takes no further round trip. It then sets this, and returns KW_ABSENT. */
+    /* out, optional: a get with `may_add` found no entry, and stored `value`. It returns KW_ABSENT.
+     */
     bool added;
+    /* get: if there is no entry, the cache may also do the work of an add, with `value` and `ttl`,
+     * provided that this takes no further round trip. It never tries that twice for one request. */
+    bool may_add;
 };
 
 typedef kw_status kw_cache_fn(void *context, kw_cache_request *request, kw_error *error);
