@@ -20,6 +20,7 @@ DEMO_PACKAGES=(
     libmemcached-dev
     libsqlite3-dev
     libpq-dev
+    libmariadb-dev
     libmicrohttpd-dev
     libjansson-dev
     libunistring-dev
@@ -37,6 +38,9 @@ TEST_PACKAGES=(
     redis-tools
     memcached
     postgresql
+    pgbouncer
+    mariadb-server
+    nutcracker
     openssl
     'promtool|prometheus'
     'chromium|chromium-browser'
@@ -82,6 +86,7 @@ BENCH_PACKAGES=(
     redis-server
     memcached
     postgresql
+    mariadb-server
     wrk
 )
 
@@ -122,9 +127,10 @@ install_without_services() (
     [[ -d /run/systemd/system ]] || exit 0
     for name in "$@"; do
         case $name in
-        redis-server | redis-sentinel | memcached | postgresql | prometheus)
+        redis-server | redis-sentinel | memcached | postgresql | prometheus | pgbouncer | nutcracker)
             as_root systemctl disable --quiet "$name"
             ;;
+        mariadb-server) as_root systemctl disable --quiet mariadb ;;
         esac
     done
 )

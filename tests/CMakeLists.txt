@@ -7,6 +7,11 @@ keyweir_compile_settings(test_support)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/guard/include)
 target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA Threads::Threads m)
 
+pkg_check_modules(SQL_CLIENTS REQUIRED IMPORTED_TARGET sqlite3 libpq libmariadb)
+add_library(test_sql STATIC support/sql/sql.c)
+keyweir_compile_settings(test_sql)
+target_link_libraries(test_sql PUBLIC test_support PkgConfig::SQL_CLIENTS)
+
 # keyweir_add_test(NAME SOURCES ... LINK ...) makes the program test_NAME, and the test NAME.
 function(keyweir_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")

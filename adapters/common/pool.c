@@ -1,20 +1,84 @@
 #include "common/pool.h"
 
-#include <pthread.h>
+#include "common/process.h"
+#include "common/sync.h"
+#include "common/wait.h"
+
 #include <stdlib.h>
-#include <time.h>
+#include <string.h>
 
 #define DEFAULT_MAX_CONNECTIONS 16
 #define MOST_CONNECTIONS 65536
+#define DEFAULT_CONNECT_TIME KW_SECONDS(5)
+#define MOST_ATTEMPTS 4
+/* An attempt this old may have gone into a network that has since healed, so another may join it.
+ */
+#define SLOW_ATTEMPT KW_SECONDS(1)
+#define FIRST_PAUSE KW_MILLISECONDS(5)
+#define LONGEST_PAUSE KW_MILLISECONDS(500)
+/* Failures that lie this far apart have nothing to do with each other. */
+#define CALM KW_SECONDS(1)
+/* What a late reply is allowed, beyond twice the time that connecting took. */
+#define SETTLE_TIME KW_MILLISECONDS(300)
+
+typedef struct idle_connection {
+    void *connection;
+    kw_instant since;
+} idle_connection;
+
+/* What one process has of a pool. The lock guards all of it but `closing`. */
+typedef struct pool_state {
+    kw_monitor monitor;
+    atomic_bool closing;
+    uint32_t total;      /* connections in any state, from connecting to disconnecting */
+    uint32_t in_use;     /* by callers */
+    uint32_t connecting; /* attempts under way */
+    uint32_t waiting;    /* callers */
+    uint32_t chores;     /* threads at work */
+    kw_thread finished;  /* the last thread to end, which the next one joins */
+
+    kw_instant attempted_at; /* when the latest attempt began */
+    kw_instant connected_at;
+    kw_duration connect_took;
+    kw_instant failed_attempt_at; /* when the latest attempt that failed began */
+    kw_error failure;
+    kw_duration pause;
+    kw_instant retry_at;
+
+    uint32_t idle_count;
+    idle_connection idle[]; /* a stack, so that a quiet pool keeps using one warm connection */
+} pool_state;
 
 struct kw_pool {
     kw_pool_settings settings;
-    pthread_mutex_t lock;
-    pthread_cond_t vacancy;
-    uint32_t taken; /* in use, or being connected or disconnected */
-    uint32_t idle_count;
-    void *idle[]; /* a stack, so that a quiet pool keeps using one warm connection */
+    kw_per_process state;
 };
+
+/* The work of one thread: to connect, or else to settle `connection`. */
+typedef struct chore {
+    const kw_pool_settings *settings;
+    pool_state *state;
+    kw_thread thread;
+    kw_instant began;
+    kw_instant deadline;
+    void *connection;
+    kw_settle_fn *settle;
+    void *argument;
+} chore;
+
+static void init_state(void *state) {
+    kw_monitor_init(&((pool_state *)state)->monitor);
+}
+
+static pool_state *state_of(kw_pool *pool) {
+    return kw_per_process_get(
+        &pool->state, sizeof(pool_state) + pool->settings.max_connections * sizeof(idle_connection),
+        init_state);
+}
+
+static kw_status fail_for_memory(const kw_pool_settings *settings, kw_error *error) {
+    return kw_fail(error, KW_ERR_MEMORY, "%s: out of memory for the pool", settings->name);
+}
 
 kw_status kw_pool_open(kw_pool **pool, const kw_pool_settings *settings, kw_error *error) {
     *pool = NULL;
@@ -32,107 +96,325 @@ kw_status kw_pool_open(kw_pool **pool, const kw_pool_settings *settings, kw_erro
     if (chosen.max_idle == 0 || chosen.max_idle > chosen.max_connections) {
         chosen.max_idle = chosen.max_connections;
     }
-    kw_pool *made = calloc(1, sizeof *made + chosen.max_idle * sizeof made->idle[0]);
+    if (chosen.connect_time == 0) {
+        chosen.connect_time = DEFAULT_CONNECT_TIME;
+    }
+    kw_pool *const made = calloc(1, sizeof *made);
     if (made == NULL) {
-        return kw_fail(error, KW_ERR_MEMORY, "%s: out of memory for the pool", chosen.name);
+        return fail_for_memory(&chosen, error);
     }
     made->settings = chosen;
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&made->vacancy, &attributes);
-    pthread_condattr_destroy(&attributes);
     *pool = made;
     return KW_OK;
+}
+
+/* From here down to kw_pool_take, every function is called with the lock held. */
+
+/* Lets go of the lock meanwhile. The connection counts until it is gone, so that the server never
+ * sees more than max_connections. */
+static void disconnect(const kw_pool_settings *settings, pool_state *state, void *connection) {
+    kw_unlock(&state->monitor.lock);
+    settings->disconnect(settings->context, connection);
+    kw_lock(&state->monitor.lock);
+    state->total--;
+    kw_monitor_notify(&state->monitor);
+}
+
+static void drop_idle_before(const kw_pool_settings *settings, pool_state *state, kw_instant when) {
+    while (state->idle_count > 0 && state->idle[0].since <= when) {
+        void *const oldest = state->idle[0].connection;
+        memmove(state->idle, state->idle + 1, --state->idle_count * sizeof state->idle[0]);
+        disconnect(settings, state, oldest);
+    }
+}
+
+static void rest(const kw_pool_settings *settings, pool_state *state, void *connection) {
+    if (state->idle_count >= settings->max_idle + state->waiting) {
+        disconnect(settings, state, connection);
+        return;
+    }
+    state->idle[state->idle_count++] = (idle_connection){connection, kw_now()};
+    (void)pthread_cond_signal(&state->monitor.changed);
+}
+
+/* Failures during a pause count as one. The clock's low digits keep a fleet out of step. */
+static void back_off(pool_state *state) {
+    const kw_instant now = kw_now();
+    if (now >= state->retry_at) {
+        const kw_duration doubled = now - state->retry_at > CALM ? FIRST_PAUSE : 2 * state->pause;
+        state->pause = doubled < LONGEST_PAUSE ? doubled : LONGEST_PAUSE;
+        state->retry_at = now + state->pause - now % (state->pause / 4 + 1);
+    }
+}
+
+static void note_attempt(const chore *attempt, kw_status status, const kw_error *error) {
+    pool_state *const state = attempt->state;
+    state->connecting--;
+    if (status == KW_OK) {
+        state->connected_at = kw_now();
+        state->connect_took = state->connected_at - attempt->began;
+        if (state->retry_at > state->connected_at) {
+            state->retry_at = state->connected_at;
+        }
+        rest(attempt->settings, state, attempt->connection);
+    } else {
+        state->total--;
+        if (attempt->began > state->failed_attempt_at) {
+            state->failed_attempt_at = attempt->began;
+        }
+        state->failure = *error;
+        state->failure.status = status;
+        back_off(state);
+    }
+}
+
+static void note_settling(const chore *settling, kw_status status) {
+    if (status == KW_OK) {
+        rest(settling->settings, settling->state, settling->connection);
+    } else {
+        if (status == KW_ERR_TIMEOUT) {
+            drop_idle_before(settling->settings, settling->state, settling->began);
+        }
+        disconnect(settling->settings, settling->state, settling->connection);
+    }
+}
+
+/* A thread's body, which is not called with the lock held. */
+static void *do_chore(void *argument) {
+    chore *const work = argument;
+    pool_state *const state = work->state;
+    kw_wait_cancel_by(&state->closing);
+    if (work->settle != NULL) {
+        const kw_status status = work->settle(work->argument, work->connection, work->deadline);
+        kw_lock(&state->monitor.lock);
+        note_settling(work, status);
+    } else {
+        kw_error error = {.status = KW_OK};
+        const kw_status status = work->settings->connect(work->settings->context, work->deadline,
+                                                         &work->connection, &error);
+        kw_lock(&state->monitor.lock);
+        note_attempt(work, status, &error);
+    }
+    kw_thread earlier = state->finished;
+    state->finished = work->thread;
+    state->chores--;
+    kw_monitor_notify(&state->monitor);
+    kw_unlock(&state->monitor.lock);
+    free(work);
+    kw_thread_join(&earlier);
+    return NULL;
+}
+
+static kw_status start_chore(const chore *plan, kw_error *error) {
+    chore *const work = malloc(sizeof *work);
+    if (work == NULL) {
+        return fail_for_memory(plan->settings, error);
+    }
+    *work = *plan;
+    const kw_status status = kw_thread_start(&work->thread, "kw-pool", do_chore, work, error);
+    if (status == KW_OK) {
+        plan->state->chores++;
+    } else {
+        free(work);
+    }
+    return status;
+}
+
+static bool is_connected(const pool_state *state) {
+    return state->in_use + state->idle_count > 0;
+}
+
+/* When the next attempt may begin, or KW_FOREVER if that takes something else to happen first. */
+static kw_instant next_attempt_at(const kw_pool_settings *settings, const pool_state *state) {
+    if (state->total == settings->max_connections || state->connecting == MOST_ATTEMPTS) {
+        return KW_FOREVER;
+    }
+    /* One attempt at a time finds out whether a server that failed is back. */
+    const uint32_t wanted = state->failed_attempt_at > state->connected_at ? 1 : state->waiting;
+    const kw_instant due = state->connecting < wanted ? 0 : state->attempted_at + SLOW_ATTEMPT;
+    return due > state->retry_at ? due : state->retry_at;
+}
+
+static kw_status start_attempt(const kw_pool_settings *settings, pool_state *state, kw_instant now,
+                               kw_error *error) {
+    const chore attempt = {.settings = settings,
+                           .state = state,
+                           .began = now,
+                           .deadline = kw_after(now, settings->connect_time)};
+    const kw_status status = start_chore(&attempt, error);
+    if (status == KW_OK) {
+        state->total++;
+        state->connecting++;
+        state->attempted_at = now;
+    }
+    return status;
+}
+
+/* With no connection to wait for, a caller takes the failure of an attempt that began after it
+ * came. It sits out a pause only if that costs it little of its time. */
+static bool is_hopeless(const pool_state *state, kw_instant came, kw_instant deadline) {
+    const kw_duration bearable = deadline > came ? (deadline - came) / 10 : 0;
+    return !is_connected(state) && (state->failed_attempt_at >= came ||
+                                    (state->connecting == 0 && state->retry_at - came > bearable));
+}
+
+static kw_status time_out(const kw_pool_settings *settings, const pool_state *state,
+                          kw_error *error) {
+    if (is_connected(state) || state->connecting == 0) {
+        return kw_fail(error, KW_ERR_TIMEOUT, "%s: timed out waiting for one of %u connections",
+                       settings->name, settings->max_connections);
+    }
+    return kw_fail(error, KW_ERR_TIMEOUT,
+                   "%s: the deadline passed while a connection was being made", settings->name);
+}
+
+/* KW_OK once a connection is idle, or a local pool has room for another. */
+static kw_status await_connection(const kw_pool_settings *settings, pool_state *state,
+                                  kw_instant deadline, kw_error *error) {
+    const kw_instant came = kw_now();
+    if (settings->max_wait > 0 && kw_after(came, settings->max_wait) < deadline) {
+        deadline = came + settings->max_wait;
+    }
+    for (kw_instant now = came; state->idle_count == 0; now = kw_now()) {
+        kw_instant wake = deadline;
+        if (settings->local) {
+            if (state->total < settings->max_connections) {
+                break;
+            }
+        } else if (is_hopeless(state, came, deadline)) {
+            return kw_fail(error, state->failure.status, "%s", state->failure.message);
+        } else {
+            const kw_status status = next_attempt_at(settings, state) <= now
+                                         ? start_attempt(settings, state, now, error)
+                                         : KW_OK;
+            if (status != KW_OK) {
+                return status;
+            }
+            const kw_instant due = next_attempt_at(settings, state);
+            wake = due < wake ? due : wake;
+        }
+        if (now >= deadline) {
+            return time_out(settings, state, error);
+        }
+        (void)kw_monitor_wait(&state->monitor, wake);
+    }
+    return KW_OK;
+}
+
+/* Lets go of the lock meanwhile. */
+static kw_status connect_here(const kw_pool_settings *settings, pool_state *state,
+                              kw_instant deadline, void **connection, kw_error *error) {
+    kw_error cause = {.status = KW_OK};
+    state->total++;
+    kw_unlock(&state->monitor.lock);
+    const kw_status status = settings->connect(settings->context, deadline, connection, &cause);
+    kw_lock(&state->monitor.lock);
+    if (status == KW_OK) {
+        return KW_OK;
+    }
+    *connection = NULL;
+    state->total--;
+    kw_monitor_notify(&state->monitor);
+    return kw_fail(error, status, "%s", cause.message);
+}
+
+kw_status kw_pool_take(kw_pool *pool, kw_instant deadline, void **connection, kw_error *error) {
+    *connection = NULL;
+    pool_state *const state = state_of(pool);
+    if (state == NULL) {
+        return fail_for_memory(&pool->settings, error);
+    }
+    kw_status status = KW_OK;
+    kw_lock(&state->monitor.lock);
+    if (state->idle_count == 0) {
+        state->waiting++;
+        status = await_connection(&pool->settings, state, deadline, error);
+        state->waiting--;
+    }
+    if (status == KW_OK && state->idle_count > 0) {
+        *connection = state->idle[--state->idle_count].connection;
+    } else if (status == KW_OK) {
+        status = connect_here(&pool->settings, state, deadline, connection, error);
+    }
+    state->in_use += status == KW_OK;
+    kw_unlock(&state->monitor.lock);
+    return status;
+}
+
+void kw_pool_give(kw_pool *pool, void *connection, bool reusable) {
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    kw_lock(&state->monitor.lock);
+    state->in_use--;
+    if (reusable) {
+        rest(&pool->settings, state, connection);
+    } else {
+        if (kw_now() - state->connected_at < CALM) {
+            kw_fail(&state->failure, KW_ERR_IO,
+                    "%s: new connections keep failing, so the next is held back for a moment",
+                    pool->settings.name);
+            back_off(state);
+        }
+        disconnect(&pool->settings, state, connection);
+    }
+    kw_unlock(&state->monitor.lock);
+}
+
+void kw_pool_settle(kw_pool *pool, void *connection, kw_settle_fn *settle, void *argument,
+                    kw_instant wanted_until) {
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    kw_lock(&state->monitor.lock);
+    const kw_instant now = kw_now();
+    const kw_instant fair = now + SETTLE_TIME + 2 * state->connect_took;
+    const chore settling = {.settings = &pool->settings,
+                            .state = state,
+                            .began = now,
+                            .deadline = fair > wanted_until ? fair : wanted_until,
+                            .connection = connection,
+                            .settle = settle,
+                            .argument = argument};
+    const bool started = start_chore(&settling, NULL) == KW_OK;
+    state->in_use -= started;
+    kw_unlock(&state->monitor.lock);
+    if (!started) {
+        kw_pool_give(pool, connection, settle(argument, connection, now) == KW_OK);
+    }
+}
+
+void kw_pool_drop_idle(kw_pool *pool) {
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    if (state != NULL) {
+        kw_lock(&state->monitor.lock);
+        drop_idle_before(&pool->settings, state, kw_now());
+        kw_unlock(&state->monitor.lock);
+    }
+}
+
+bool kw_pool_is_connected(kw_pool *pool) {
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    if (state == NULL) {
+        return false;
+    }
+    kw_lock(&state->monitor.lock);
+    const bool connected = is_connected(state);
+    kw_unlock(&state->monitor.lock);
+    return connected;
 }
 
 void kw_pool_close(kw_pool *pool) {
     if (pool == NULL) {
         return;
     }
-    kw_pool_drop_idle(pool);
-    pthread_cond_destroy(&pool->vacancy);
-    pthread_mutex_destroy(&pool->lock);
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    if (state != NULL) {
+        atomic_store(&state->closing, true);
+        kw_lock(&state->monitor.lock);
+        while (state->chores > 0) {
+            (void)kw_monitor_wait(&state->monitor, KW_FOREVER);
+        }
+        drop_idle_before(&pool->settings, state, KW_FOREVER);
+        kw_unlock(&state->monitor.lock);
+        kw_thread_join(&state->finished);
+    }
+    kw_per_process_free(&pool->state);
     free(pool);
-}
-
-static bool all_taken(const kw_pool *pool) {
-    return pool->taken == pool->settings.max_connections;
-}
-
-/* Called with the lock held. */
-static void wait_for_vacancy(kw_pool *pool, kw_instant deadline) {
-    if (pool->settings.max_wait > 0) {
-        kw_instant limit = kw_after(kw_now(), pool->settings.max_wait);
-        deadline = limit < deadline ? limit : deadline;
-    }
-    struct timespec until = {deadline / KW_SECONDS(1), deadline % KW_SECONDS(1)};
-    while (all_taken(pool) && pthread_cond_timedwait(&pool->vacancy, &pool->lock, &until) == 0) {
-    }
-}
-
-/* Gives up one taken place. Called with the lock held, and releases it. */
-static void vacate_and_unlock(kw_pool *pool) {
-    pool->taken--;
-    pthread_cond_signal(&pool->vacancy);
-    pthread_mutex_unlock(&pool->lock);
-}
-
-kw_status kw_pool_take(kw_pool *pool, kw_instant deadline, void **connection, kw_error *error) {
-    *connection = NULL;
-    pthread_mutex_lock(&pool->lock);
-    if (all_taken(pool)) {
-        wait_for_vacancy(pool, deadline);
-    }
-    if (all_taken(pool)) {
-        pthread_mutex_unlock(&pool->lock);
-        return kw_fail(error, KW_ERR_TIMEOUT, "%s: timed out waiting for one of %u connections",
-                       pool->settings.name, pool->settings.max_connections);
-    }
-    pool->taken++;
-    if (pool->idle_count > 0) {
-        *connection = pool->idle[--pool->idle_count];
-        pthread_mutex_unlock(&pool->lock);
-        return KW_OK;
-    }
-    pthread_mutex_unlock(&pool->lock);
-
-    kw_status status = pool->settings.connect(pool->settings.context, deadline, connection, error);
-    if (status != KW_OK) {
-        *connection = NULL;
-        pthread_mutex_lock(&pool->lock);
-        vacate_and_unlock(pool);
-    }
-    return status;
-}
-
-/* Called with the lock held. The connection stays taken meanwhile, so that the server never sees
- * more than max_connections. */
-static void disconnect_unlocked(kw_pool *pool, void *connection) {
-    pthread_mutex_unlock(&pool->lock);
-    pool->settings.disconnect(pool->settings.context, connection);
-    pthread_mutex_lock(&pool->lock);
-}
-
-void kw_pool_give(kw_pool *pool, void *connection, bool reusable) {
-    pthread_mutex_lock(&pool->lock);
-    if (reusable && pool->idle_count < pool->settings.max_idle) {
-        pool->idle[pool->idle_count++] = connection;
-    } else {
-        disconnect_unlocked(pool, connection);
-    }
-    vacate_and_unlock(pool);
-}
-
-void kw_pool_drop_idle(kw_pool *pool) {
-    pthread_mutex_lock(&pool->lock);
-    /* Bounded, since other threads may keep giving connections back. */
-    for (uint32_t left = pool->idle_count; left > 0 && pool->idle_count > 0; left--) {
-        pool->taken++;
-        disconnect_unlocked(pool, pool->idle[--pool->idle_count]);
-        pool->taken--;
-        pthread_cond_signal(&pool->vacancy);
-    }
-    pthread_mutex_unlock(&pool->lock);
 }

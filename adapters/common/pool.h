@@ -1,6 +1,12 @@
-/* The connection pool that every networked or file-backed adapter uses. Thread-safe. */
-#ifndef KW_POOL_H
-#define KW_POOL_H
+/* The connections to one server. Thread-safe.
+ *
+ * A caller's deadline bounds how long it waits, and nothing else. Connecting runs on a thread of
+ * the pool with an allowance of its own, so what one caller gave up on is there for the next. So
+ * does reading a reply that a caller left behind. The pool has threads only while it has such work.
+ *
+ * In a forked child the pool is empty, and the parent's connections are neither used nor closed. */
+#ifndef KW_COMMON_POOL_H
+#define KW_COMMON_POOL_H
 
 #include <keyweir/base.h>
 
@@ -11,8 +17,10 @@ typedef struct kw_pool_settings {
     uint32_t max_connections; /* 0: 16 */
     uint32_t max_idle;        /* 0: max_connections */
     kw_duration max_wait;     /* 0: until the deadline */
+    kw_duration connect_time; /* the allowance for connecting; 0: 5 s */
+    bool local;               /* connecting waits for no server, so the caller does it */
     void *context;
-    /* Both run outside the pool's lock. */
+    /* Both run outside the pool's lock, on any thread. `error` is never NULL. */
     kw_status (*connect)(void *context, kw_instant deadline, void **connection, kw_error *error);
     void (*disconnect)(void *context, void *connection);
 } kw_pool_settings;
@@ -23,13 +31,29 @@ kw_status kw_pool_open(kw_pool **pool, const kw_pool_settings *settings, kw_erro
 /* Every connection must have been given back. Takes NULL. */
 void kw_pool_close(kw_pool *pool);
 
-/* The most recently used idle connection, or a new one, or KW_ERR_TIMEOUT after the wait. */
+/* The idle connection that was used last, or the next that is made or given back. Fails with the
+ * cause if the server cannot be reached, and with KW_ERR_TIMEOUT after the wait. With a deadline
+ * that has passed it does not wait, but still starts to connect. */
 kw_status kw_pool_take(kw_pool *pool, kw_instant deadline, void **connection, kw_error *error);
 
-/* A connection that is not `reusable` is disconnected. */
+/* A connection that is not `reusable` is disconnected. If that keeps happening to new ones, the
+ * pool backs off as it does when connecting fails. */
 void kw_pool_give(kw_pool *pool, void *connection, bool reusable);
+
+/* Reads what the server still owes on a connection. KW_OK says that it is fit for use again. */
+typedef kw_status kw_settle_fn(void *argument, void *connection, kw_instant deadline);
+
+/* Gives back a connection whose reply has not come. `settle` is called exactly once, with a
+ * deadline that leaves the server a fair time and is no earlier than `wanted_until`. If it times
+ * out, the connections that lay idle all that while are taken for dead too. */
+void kw_pool_settle(kw_pool *pool, void *connection, kw_settle_fn *settle, void *argument,
+                    kw_instant wanted_until);
 
 /* Disconnects the idle connections, as when one of them turned out to be dead. */
 void kw_pool_drop_idle(kw_pool *pool);
+
+/* Whether any connection is idle or in use. If so, a wait for one was a wait behind other callers,
+ * and not the server's fault. */
+bool kw_pool_is_connected(kw_pool *pool);
 
 #endif

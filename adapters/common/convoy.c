@@ -1,0 +1,321 @@
+#include "common/convoy.h"
+
+#include "common/process.h"
+#include "common/sync.h"
+
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A request's stage changes under the queue's lock while it is queued, and by whoever runs its trip
+ * afterwards. Storing one of the last four releases the replies or the failure. */
+enum {
+    NEW,      /* submitted, and neither sent nor queued */
+    QUEUED,   /* behind the first */
+    FIRST,    /* in the queue: its caller fetches the next connection */
+    SENT,     /* on a trip */
+    ANSWERED, /* the rest are final */
+    FAILED,
+    UNREACHED,
+    CROWDED_OUT
+};
+
+/* What one process has of a convoy. */
+typedef struct request_queue {
+    pthread_mutex_t lock;
+    kw_convoy_request *first;
+    kw_convoy_request *last;
+} request_queue;
+
+struct kw_convoy {
+    kw_pool *pool;
+    const kw_convoy_protocol *protocol;
+    const char *name;
+    void *context;
+    kw_duration max_wait;
+    kw_per_process queue;
+    _Atomic kw_duration quickest_trip; /* of late; relaxed, since it is only an estimate */
+};
+
+kw_status kw_convoy_open(kw_convoy **convoy, const kw_pool_settings *settings,
+                         const kw_convoy_protocol *protocol, kw_error *error) {
+    *convoy = NULL;
+    kw_convoy *const made = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return kw_fail(error, KW_ERR_MEMORY, "%s: out of memory for the pool", settings->name);
+    }
+    const kw_status status = kw_pool_open(&made->pool, settings, error);
+    if (status != KW_OK) {
+        free(made);
+        return status;
+    }
+    made->protocol = protocol;
+    made->name = settings->name;
+    made->context = settings->context;
+    made->max_wait = settings->max_wait > 0 ? settings->max_wait : KW_FOREVER;
+    *convoy = made;
+    return KW_OK;
+}
+
+void kw_convoy_close(kw_convoy *convoy) {
+    if (convoy != NULL) {
+        kw_pool_close(convoy->pool);
+        kw_per_process_free(&convoy->queue);
+        free(convoy);
+    }
+}
+
+kw_pool *kw_convoy_pool(const kw_convoy *convoy) {
+    return convoy->pool;
+}
+
+void kw_convoy_release(kw_convoy_request *request) {
+    if (atomic_fetch_sub(&request->owners, 1) == 1) {
+        request->convoy->protocol->free(request);
+    }
+}
+
+/* A caller sleeps on its request's stage, so that a trip's end wakes it without any lock. */
+static void sleep_at(kw_convoy_request *request, uint32_t stage, kw_instant deadline) {
+    const struct timespec until = {deadline / KW_SECONDS(1), deadline % KW_SECONDS(1)};
+    (void)syscall(SYS_futex, &request->stage, FUTEX_WAIT_BITSET_PRIVATE, stage, &until, NULL,
+                  FUTEX_BITSET_MATCH_ANY);
+}
+
+static void wake_at(kw_convoy_request *request, uint32_t stage) {
+    atomic_store(&request->stage, stage);
+    (void)syscall(SYS_futex, &request->stage, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+/* Ends the requests from `first` on, and lets go of them. The first one's caller is not asleep: it
+ * is this thread, or it has left. */
+static void finish(kw_convoy_request *first, uint32_t stage, const kw_error *failure) {
+    for (kw_convoy_request *request = first, *next = NULL; request != NULL; request = next) {
+        next = request->next;
+        if (stage != ANSWERED) {
+            request->failure = *failure;
+        }
+        if (request == first) {
+            atomic_store(&request->stage, stage);
+        } else {
+            wake_at(request, stage);
+        }
+        kw_convoy_release(request);
+    }
+}
+
+static kw_status settle_trip(void *argument, void *connection, kw_instant deadline) {
+    kw_convoy_request *const first = argument;
+    const kw_convoy *const convoy = first->convoy;
+    kw_error failure;
+    failure.status =
+        convoy->protocol->receive(convoy->context, connection, first, deadline, &failure);
+    finish(first, failure.status == KW_OK ? ANSWERED : FAILED, &failure);
+    return failure.status;
+}
+
+static void fail_trip(kw_convoy_request *first, const kw_error *failure) {
+    kw_pool *const pool = first->convoy->pool;
+    if (failure->status == KW_ERR_IO) { /* after a restart, each of them would fail a trip */
+        kw_pool_drop_idle(pool);
+    }
+    kw_pool_give(pool, first->connection, false);
+    finish(first, FAILED, failure);
+}
+
+/* The estimate falls at once and rises slowly, so that one slow trip does not shut callers out. */
+static void time_trip(kw_convoy *convoy, kw_duration took) {
+    const kw_duration known = atomic_load_explicit(&convoy->quickest_trip, memory_order_relaxed);
+    atomic_store_explicit(&convoy->quickest_trip, took < known ? took : known + (took - known) / 16,
+                          memory_order_relaxed);
+}
+
+/* Whether the trip is under way. */
+static bool start_trip(kw_convoy_request *first, void *connection) {
+    const kw_convoy *const convoy = first->convoy;
+    first->connection = connection;
+    first->sent_at = kw_now();
+    kw_error failure;
+    failure.status = convoy->protocol->send(convoy->context, connection, first, &failure);
+    if (failure.status != KW_OK) {
+        fail_trip(first, &failure);
+    }
+    return failure.status == KW_OK;
+}
+
+/* Reads until the first request's deadline, and then leaves the rest to the pool. */
+static void end_trip(kw_convoy_request *first) {
+    kw_convoy *const convoy = first->convoy;
+    kw_error failure;
+    failure.status = convoy->protocol->receive(convoy->context, first->connection, first,
+                                               first->deadline, &failure);
+    if (failure.status == KW_OK) {
+        time_trip(convoy, kw_now() - first->sent_at);
+        kw_pool_give(convoy->pool, first->connection, true);
+        finish(first, ANSWERED, NULL);
+    } else if (failure.status == KW_ERR_TIMEOUT) {
+        kw_instant latest = 0;
+        for (const kw_convoy_request *each = first; each != NULL; each = each->next) {
+            latest = each->deadline > latest ? each->deadline : latest;
+        }
+        kw_pool_settle(convoy->pool, first->connection, settle_trip, first, latest);
+    } else {
+        fail_trip(first, &failure);
+    }
+}
+
+static void mark_sent(kw_convoy_request *request) {
+    atomic_fetch_add(&request->owners, 1);
+    atomic_store(&request->stage, SENT);
+}
+
+static void init_queue(void *queue) {
+    kw_mutex_init(&((request_queue *)queue)->lock);
+}
+
+static bool is_anyone_queued(kw_convoy *convoy) {
+    request_queue *const queue = kw_per_process_peek(&convoy->queue);
+    if (queue == NULL) {
+        return false;
+    }
+    kw_lock(&queue->lock);
+    const bool queued = queue->first != NULL;
+    kw_unlock(&queue->lock);
+    return queued;
+}
+
+void kw_convoy_submit(kw_convoy *convoy, kw_convoy_request *request, kw_instant deadline) {
+    request->next = NULL;
+    request->convoy = convoy;
+    request->connection = NULL;
+    request->deadline = deadline;
+    atomic_init(&request->stage, NEW);
+    atomic_init(&request->owners, 1);
+    void *connection = NULL;
+    if (kw_now() >= deadline) {
+        kw_fail(&request->failure, KW_ERR_TIMEOUT, "%s: no time was left for the call",
+                convoy->name);
+        atomic_store(&request->stage, CROWDED_OUT);
+    } else if (!is_anyone_queued(convoy) &&
+               kw_pool_take(convoy->pool, 0, &connection, NULL) == KW_OK) {
+        mark_sent(request);
+        (void)start_trip(request, connection);
+    }
+}
+
+/* Takes a request out of the queue, if it is still there, with the failure that it holds. */
+static void leave_queue(request_queue *queue, kw_convoy_request *request, const kw_error *failure) {
+    const bool crowded =
+        failure->status == KW_ERR_TIMEOUT && kw_pool_is_connected(request->convoy->pool);
+    kw_lock(&queue->lock);
+    const uint32_t stage = atomic_load(&request->stage);
+    if (stage == QUEUED || stage == FIRST) {
+        kw_convoy_request *before = NULL;
+        kw_convoy_request **link = &queue->first;
+        for (; *link != request; link = &before->next) {
+            before = *link;
+        }
+        *link = request->next;
+        queue->last = queue->last == request ? before : queue->last;
+        request->failure = *failure;
+        atomic_store(&request->stage, crowded ? CROWDED_OUT : UNREACHED);
+        if (stage == FIRST && queue->first != NULL) {
+            wake_at(queue->first, FIRST);
+        }
+    }
+    kw_unlock(&queue->lock);
+}
+
+/* Empties the queue. Its requests are then the caller's to finish. */
+static void take_queue(request_queue *queue) {
+    kw_lock(&queue->lock);
+    for (kw_convoy_request *each = queue->first; each != NULL; each = each->next) {
+        mark_sent(each);
+    }
+    queue->first = queue->last = NULL;
+    kw_unlock(&queue->lock);
+}
+
+/* For the first in the queue: fetches a connection, and takes everyone along. */
+static void lead(request_queue *queue, kw_convoy_request *first, kw_instant limit) {
+    kw_convoy *const convoy = first->convoy;
+    void *connection = NULL;
+    kw_error failure;
+    failure.status = kw_pool_take(convoy->pool, limit, &connection, &failure);
+    if (failure.status == KW_ERR_TIMEOUT) {
+        leave_queue(queue, first, &failure);
+        return;
+    }
+    take_queue(queue);
+    if (failure.status != KW_OK) {
+        finish(first, UNREACHED, &failure);
+    } else if (start_trip(first, connection)) {
+        end_trip(first);
+    }
+}
+
+/* Until when a request may queue: later than that, its reply could not come in time. */
+static kw_instant queue_limit(const kw_convoy_request *request) {
+    kw_convoy *const convoy = request->convoy;
+    const kw_instant now = kw_now();
+    const kw_instant useful =
+        request->deadline - atomic_load_explicit(&convoy->quickest_trip, memory_order_relaxed);
+    return useful - now > convoy->max_wait ? now + convoy->max_wait : useful;
+}
+
+/* Returns once the request has left the queue, on a trip or with a failure. */
+static void wait_in_queue(request_queue *queue, kw_convoy_request *request) {
+    const kw_instant limit = queue_limit(request);
+    kw_lock(&queue->lock);
+    atomic_store(&request->stage, queue->first == NULL ? FIRST : QUEUED);
+    *(queue->first == NULL ? &queue->first : &queue->last->next) = request;
+    queue->last = request;
+    kw_unlock(&queue->lock);
+
+    while (atomic_load(&request->stage) == QUEUED && kw_now() < limit) {
+        sleep_at(request, QUEUED, limit);
+    }
+    const uint32_t stage = atomic_load(&request->stage);
+    if (stage == FIRST) {
+        lead(queue, request, limit);
+    } else if (stage == QUEUED) {
+        kw_error failure;
+        kw_fail(&failure, KW_ERR_TIMEOUT, "%s: timed out waiting for a connection",
+                request->convoy->name);
+        leave_queue(queue, request, &failure);
+    }
+}
+
+kw_status kw_convoy_await(kw_convoy_request *request, kw_error *error) {
+    kw_convoy *const convoy = request->convoy;
+    uint32_t stage = atomic_load(&request->stage);
+    if (stage == SENT) {
+        end_trip(request);
+    } else if (stage == NEW) {
+        request_queue *const queue = kw_per_process_get(&convoy->queue, sizeof *queue, init_queue);
+        if (queue == NULL) {
+            return kw_fail(error, KW_ERR_MEMORY, "%s: out of memory for the queue", convoy->name);
+        }
+        wait_in_queue(queue, request);
+    }
+    while ((stage = atomic_load(&request->stage)) == SENT) {
+        if (kw_now() >= request->deadline) {
+            return kw_fail(error, KW_ERR_TIMEOUT, "%s: timed out waiting for a reply",
+                           convoy->name);
+        }
+        sleep_at(request, SENT, request->deadline);
+    }
+    return stage == ANSWERED
+               ? KW_OK
+               : kw_fail(error, request->failure.status, "%s", request->failure.message);
+}
+
+bool kw_convoy_was_unsent(const kw_convoy_request *request) {
+    const uint32_t stage = atomic_load(&request->stage);
+    return stage == NEW || stage == UNREACHED || stage == CROWDED_OUT;
+}
+
+bool kw_convoy_was_crowded_out(const kw_convoy_request *request) {
+    return atomic_load(&request->stage) == CROWDED_OUT;
+}
