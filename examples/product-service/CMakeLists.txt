@@ -5,14 +5,19 @@ if(NOT (KEYWEIR_HTTP_FOUND AND KEYWEIR_UNISTRING_FOUND))
   return()
 endif()
 
-# The live page, as the bytes of an array's initialiser.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
-file(READ page.html page HEX)
-string(REGEX REPLACE "(..)" "0x\\1,\n" page "${page}")
-file(CONFIGURE OUTPUT page.inc CONTENT "${page}")
+# The live page's files, as the initialiser of an array of names and texts.
+file(GLOB page_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/page page/*)
+set(entries "")
+foreach(name ${page_files})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
+  file(READ page/${name} bytes HEX)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1',\n" bytes "${bytes}")
+  string(APPEND entries "{\"${name}\", (const char[]){${bytes}0}},\n")
+endforeach()
+file(CONFIGURE OUTPUT page_files.inc CONTENT "${entries}")
 
 keyweir_add_example(product-service
-  SOURCES main.c flags.c service.c store.c http.c router.c reply.c products.c admin.c
+  SOURCES main.c flags.c service.c store.c http.c router.c reply.c products.c admin.c page.c
   LINK keyweir::memory PkgConfig::KEYWEIR_HTTP unistring Threads::Threads)
 target_include_directories(product-service PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -6,18 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const unsigned char page[] = {
-#include "page.inc"
-};
-
-handled get_page(const request *incoming) {
-    return reply_text(
-        incoming, MHD_HTTP_OK, "text/html; charset=utf-8", (kw_bytes){page, sizeof page},
-        HEADERS("Content-Security-Policy",
-                "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
-                "img-src data:; connect-src 'self'; frame-ancestors 'none'"));
-}
-
 static handled reply_state(const request *incoming, const char *name, const char *state) {
     return reply_json(incoming, MHD_HTTP_OK, json_pack("{ss}", name, state), NULL);
 }
@@ -50,9 +38,13 @@ static json_t *json_from_double(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-static json_t *stats_json(const kw_stats *stats, feed_kind feed) {
-    json_t *json =
-        json_pack("{ssss}", "filter_kernel", kw_filter_kernel(), "feed", feed_names[feed]);
+static json_t *stats_json(const kw_stats *stats, const service *products) {
+    // clang-format off
+    json_t *json = json_pack("{ss ss sI}",
+        "filter_kernel", kw_filter_kernel(),
+        "feed", feed_names[products->flags->feed],
+        "started_at", (json_int_t)products->started_at);
+    // clang-format on
     int failed = 0;
 #define ADD(name, value) failed |= json_object_set_new(json, #name, value);
 #define ADD_GAUGE(type, name, help) ADD(name, json_from_##type(stats->name))
@@ -73,9 +65,9 @@ handled get_stats(const request *incoming) {
     kw_stats stats = KW_STATS_INIT;
     kw_error error;
     kw_status status = kw_guard_stats(incoming->service->guard, &stats, &error);
-    return status == KW_OK ? reply_json(incoming, MHD_HTTP_OK,
-                                        stats_json(&stats, incoming->service->flags->feed), NULL)
-                           : reply_failure(incoming, status, &error);
+    return status == KW_OK
+               ? reply_json(incoming, MHD_HTTP_OK, stats_json(&stats, incoming->service), NULL)
+               : reply_failure(incoming, status, &error);
 }
 
 handled get_metrics(const request *incoming) {

@@ -23,7 +23,7 @@ static kw_status failure(sqlite3 *db, kw_error *error) {
     kw_status status = KW_ERR_IO;
     switch (code & 0xff) {
     case SQLITE_BUSY: status = KW_BUSY; break;
-    case SQLITE_MISMATCH: status = KW_ERR_INVALID; break;
+    case SQLITE_MISMATCH: return kw_fail(error, KW_ERR_INVALID, "no product can have that id");
     case SQLITE_CONSTRAINT:
         status = code == SQLITE_CONSTRAINT_PRIMARYKEY || code == SQLITE_CONSTRAINT_UNIQUE
                      ? KW_CONFLICT

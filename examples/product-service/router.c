@@ -17,6 +17,7 @@ static const route routes[] = {
     {"DELETE", "/products/*", delete_product},
     {"GET", "/products", get_products},
     {"GET", "/", get_page},
+    {"GET", "/page/*", get_page_file},
     {"GET", "/healthz", get_health},
     {"GET", "/readyz", get_readiness},
     {"GET", "/stats", get_stats},

@@ -46,8 +46,11 @@ handled get_products(const request *incoming);
 handled put_product(const request *incoming);
 handled delete_product(const request *incoming);
 
-/* admin.c */
+/* page.c */
 handled get_page(const request *incoming);
+handled get_page_file(const request *incoming);
+
+/* admin.c */
 handled get_health(const request *incoming);
 handled get_readiness(const request *incoming);
 handled get_stats(const request *incoming);

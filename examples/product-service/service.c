@@ -8,6 +8,7 @@
 #include <keyweir/redis.h>
 #endif
 #include <stdio.h>
+#include <time.h>
 
 /* Each request has a thread, and should not have to queue for the cache. */
 enum { CACHE_CONNECTIONS = 128 };
@@ -117,7 +118,9 @@ static kw_status open_guard(service *self, kw_error *error) {
 }
 
 kw_status service_open(service *self, const flags *given, kw_error *error) {
-    *self = (service){.flags = given};
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    *self = (service){.flags = given, .started_at = now.tv_sec * 1000 + now.tv_nsec / 1000000};
     kw_status status = open_cache(self, error);
     if (status != KW_OK) {
         return kw_fail(error, status, "--cache: %s", error->message);

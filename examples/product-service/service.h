@@ -15,6 +15,7 @@ typedef struct service {
     kw_feed *feed;
     kw_topk *rejected_keys;
     kw_guard *guard;
+    int64_t started_at; /* milliseconds since 1970; tells a client that the counters began again */
 } service;
 
 /* Returns before the first filter is built. KW_ERR_INVALID says that a flag's value is wrong.

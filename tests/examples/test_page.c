@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#define ENTER "\xee\x80\x87" /* WebDriver's code for the key */
 #define MARKUP "<img src=x onerror=document.title=1>"
 
 static test_server *service;
@@ -52,6 +53,24 @@ static void visit(const char *url) {
     command("/url", json_pack("{ss}", "url", url));
 }
 
+/* The DevTools protocol, for what WebDriver lacks. Releases `parameters`. */
+static json_t *devtools(const char *method, json_t *parameters) {
+    return command("/goog/cdp/execute", json_pack("{ssso}", "cmd", method, "params", parameters));
+}
+
+static const char *value_of(const char *id) {
+    return evaluate(text("document.getElementById('%s').value", id));
+}
+
+static void await_release(const char *selector) {
+    assert_eventually(holds(text("document.querySelector('%s').ariaDisabled != 'true'", selector)));
+}
+
+static void open_page(void) {
+    visit(service->url);
+    assert_eventually(shows("#verdict", "No lookups since you opened this page."));
+}
+
 static int open_browser(void **state) {
     (void)state;
     const char *db = new_path("shop.db");
@@ -72,7 +91,7 @@ static int open_browser(void **state) {
     json_t *opened = command("", json_pack("{s{s{s{so}}}}", "capabilities", "alwaysMatch",
                                            "goog:chromeOptions", "args", flags));
     session = text("/%s", json_string_value(json_object_get(opened, "sessionId")));
-    visit(service->url);
+    open_page();
     return 0;
 }
 
@@ -85,50 +104,137 @@ static int close_browser(void **state) {
 
 static void it_loads_with_no_error_and_no_outside_asset(void **state) {
     (void)state;
-    assert_eventually(shows("#trust", "is trusted") && shows("#keys", "100"));
+    assert_eventually(shows("#trust", "on and trusted") && shows("#keys", "100"));
     assert_true(holds("performance.getEntriesByType('resource')"
                       ".every(each => each.name.startsWith(location.origin))"));
     assert_int_equal(json_array_size(command("/se/log", json_pack("{ss}", "type", "browser"))), 0);
 }
 
-static void send_junk_and_expect(const char *layer, const char *verdict) {
+static void send_junk_and_expect(const char *verdict) {
     long long before = figure(service, "lookups");
     click("#junk");
-    assert_eventually(holds("!document.getElementById('junk').disabled"));
-    assert_int_equal(figure(service, "lookups") - before, 5000);
+    assert_eventually(figure(service, "lookups") - before == 5000);
+    await_release("#junk");
     assert_eventually(shows("#verdict", verdict));
-    assert_eventually(holds(text("document.querySelector('%s b').innerText != '0'", layer)));
+}
+
+static void switch_to(const char *mode, const char *badge) {
+    click(text("[data-mode=%s]", mode));
+    assert_eventually(shows("#trust", badge));
 }
 
 static void junk_ends_at_the_filter_or_without_it_at_the_database(void **state) {
     (void)state;
-    send_junk_and_expect("#filter", "0 of the last ");
+    send_junk_and_expect("0 of 5,000 lookups reached the database since you opened this page.");
+    assert_true(shows("#filter b", "5,000"));
     assert_int_equal(figure(service, "database_loads"), 0);
 
-    click("[data-mode=off]");
-    assert_eventually(shows("[aria-pressed=true]", "Off"));
-    send_junk_and_expect("#database", "reached the database");
+    switch_to("off", "Filter is off");
+    assert_true(shows("[aria-pressed=true]", "Off") && shows("#errors", "all"));
+    send_junk_and_expect("of 5,000 lookups reached the database since the filter was switched off");
     assert_true(figure(service, "database_loads") > 4000);
-    click("[data-mode=enforce]");
-    assert_eventually(shows("[aria-pressed=true]", "On"));
+    switch_to("enforce", "on and trusted");
+}
+
+static void shadow_mode_shows_what_would_have_been_stopped(void **state) {
+    (void)state;
+    switch_to("shadow", "shadow mode");
+    assert_true(shows("#meaning", "counts what it would have stopped"));
+    assert_reply(get(service, "/products?ids=a,b,c"), 200, "");
+    assert_eventually(shows("#verdict", "would have stopped 3, and hidden 0 real products"));
+    assert_true(shows("#filter", "3\nwould have been stopped"));
+    switch_to("enforce", "on and trusted");
+}
+
+static void await_polls(int count) {
+    evaluate("performance.clearResourceTimings()");
+    assert_eventually(
+        holds(text("performance.getEntriesByName(location.origin + '/stats').length > %d", count)));
+}
+
+static void the_figures_keep_one_meaning(void **state) {
+    (void)state;
+    open_page();
+    assert_reply(get(service, "/products/junk"), 404, "");
+    assert_eventually(shows("#verdict", "0 of 1 lookup reached"));
+    await_polls(3);
+    assert_reply(get(service, "/products/junk"), 404, "");
+    assert_eventually(shows("#verdict", "0 of 2 lookups reached"));
+    click("#reset");
+    assert_true(shows("#verdict", "No lookups since you reset the counts."));
 }
 
 static void press_and_expect(const char *button, const char *answer) {
+    await_release(button);
     click(button);
     assert_eventually(shows("#answer", answer));
+}
+
+static void a_new_price_keeps_the_name(void **state) {
+    (void)state;
+    type("#id", "9");
+    press_and_expect("#get", "Found 9: Product 9, 4.33.");
+    assert_true(shows("#answer", "press Save"));
+    type("#price", "19.99" ENTER);
+    assert_eventually(shows("#answer", "Saved 9: Product 9, 19.99."));
+    assert_reply(get(service, "/products/9"), 200, "\"Product 9\",\"price_cents\":1999}");
+
+    type("#id", "10");
+    assert_string_equal(value_of("name"), "");
+    type("#price", "5");
+    press_and_expect("#put", "Give the product a name");
+}
+
+static void prices_and_ids_are_read_as_people_write_them(void **state) {
+    (void)state;
+    const char *const prices[][3] = {{"19.00", "19.00", "1900}"},
+                                     {" 7 ", "7.00", "700}"},
+                                     {"0,01", "0.01", "1}"},
+                                     {"1.1", "1.10", "110}"}};
+    type("#id", "11");
+    type("#name", "Mug");
+    for (size_t i = 0; i < COUNT(prices); i++) {
+        type("#price", prices[i][0]);
+        press_and_expect("#put", text("Saved 11: Mug, %s.", prices[i][1]));
+        assert_reply(get(service, "/products/11"), 200, text("\"price_cents\":%s", prices[i][2]));
+    }
+    type("#price", "1.999");
+    press_and_expect("#put", "Write the price like 19.99");
+    type("#price", "99999999999999999999");
+    press_and_expect("#put", "too large");
+    evaluate("document.getElementById('id').value = '9'.repeat(100000)");
+    press_and_expect("#get", "An id can have at most 1,024 bytes.");
+}
+
+/* The second click comes after the first has been answered, as it does on a quick machine. */
+static void double_click_and_expect(const char *id, const char *answer) {
+    press_and_expect(text("#%s", id), answer);
+    await_release(text("#%s", id));
+    evaluate(text("document.getElementById('%s').dispatchEvent("
+                  "new MouseEvent('click', {detail: 2, cancelable: true}))",
+                  id));
+    assert_true(shows("#answer", answer));
+}
+
+static void a_double_click_is_one_press(void **state) {
+    (void)state;
+    type("#id", "new");
+    type("#name", "Jug");
+    type("#price", "3");
+    double_click_and_expect("put", "Added new");
+    double_click_and_expect("delete", "Deleted new");
 }
 
 static void ids_and_names_stay_text(void **state) {
     (void)state;
     type("#id", "<b>a/b?#</b>");
     type("#name", MARKUP);
+    type("#price", "19.99");
     press_and_expect("#get", "no product <b>a/b?#</b>. The filter answered.");
     press_and_expect("#put", "Added <b>a/b?#</b>: " MARKUP);
-    press_and_expect("#get", "Found <b>a/b?#</b>: " MARKUP ", 1999 cents. The database answered.");
+    press_and_expect("#get", "Found <b>a/b?#</b>: " MARKUP ", 19.99. The database answered.");
     assert_true(holds("!document.querySelector('img, #answer *')"));
     press_and_expect("#delete", "Deleted");
-    type("#price", "free");
-    press_and_expect("#put", "must be an integer");
 
     const char *ids = "%3Cimg%3E";
     for (int i = 0; i < 11; i++) {
@@ -139,19 +245,24 @@ static void ids_and_names_stay_text(void **state) {
     assert_true(holds("!document.querySelector('img')"));
 }
 
-static void the_button_rebuilds(void **state) {
+static void the_button_rebuilds_and_keeps_the_focus(void **state) {
     (void)state;
     long long rebuilds = figure(service, "rebuilds");
-    click("#rebuild");
+    act("#rebuild", "value", json_pack("{ss}", "text", ENTER));
     assert_eventually(figure(service, "rebuilds") > rebuilds);
+    await_release("#rebuild");
+    assert_string_equal(evaluate("document.activeElement.id"), "rebuild");
 }
 
-static void it_fits_a_phone(void **state) {
+static void it_fits_a_small_phone(void **state) {
     (void)state;
-    command("/goog/cdp/execute",
-            json_pack("{sss{sisisisb}}", "cmd", "Emulation.setDeviceMetricsOverride", "params",
-                      "width", 360, "height", 740, "deviceScaleFactor", 2, "mobile", true));
-    assert_eventually(holds("innerWidth === 360 && document.documentElement.scrollWidth <= 360"));
+    devtools("Emulation.setDeviceMetricsOverride",
+             json_pack("{sisisisb}", "width", 320, "height", 640, "deviceScaleFactor", 1, "mobile",
+                       true));
+    assert_eventually(holds("innerWidth === 320 && document.documentElement.scrollWidth <= 320"));
+    assert_true(holds("[...document.querySelectorAll('#layers > *, header, dl, form')]"
+                      ".every(box => box.scrollWidth <= box.clientWidth)"));
+    devtools("Emulation.clearDeviceMetricsOverride", json_object());
 }
 
 static void a_page_of_another_origin_cannot_switch_the_mode(void **state) {
@@ -166,22 +277,56 @@ static void a_page_of_another_origin_cannot_switch_the_mode(void **state) {
     assert_string_equal(field(get(service, "/stats"), "mode"), "enforce");
 }
 
-static void it_says_when_the_service_is_gone(void **state) {
+static void a_hung_service_does_not_look_healthy(void **state) {
     (void)state;
-    visit(service->url);
-    service_stop(service);
+    open_page();
+    test_server_pause(service);
     assert_eventually(shows("#trust", "does not answer"));
+    test_server_resume(service);
+    assert_eventually(shows("#trust", "on and trusted"));
+}
+
+/* Whether any pixel of the chart has the filter's green, in the light or the dark scheme. */
+static bool chart_shows_rejections(void) {
+    return holds("chart.getContext('2d').getImageData(0, 0, chart.width, chart.height).data"
+                 ".some((red, i, all) => i % 4 == 0 && all[i + 1] > red + 80)");
+}
+
+static void an_outage_is_told_at_once_and_then_forgotten(void **state) {
+    (void)state;
+    open_page();
+    assert_reply(get(service, "/products?ids=a,b,c,d,e,f,g,h"), 200, "");
+    assert_eventually(chart_shows_rejections());
+    test_server_kill(service);
+    assert_eventually(shows("#trust", "does not answer"));
+    click("#junk");
+    assert_eventually(shows("#problem", "did not work. The service does not answer."));
+    press_and_expect("#get", "The service does not answer.");
+
+    evaluate("(Date.now = (now => () => now() + 70000)(Date.now))");
+    test_server_restart(service);
+    assert_eventually(shows("#verdict", "No lookups since the service restarted."));
+    assert_false(chart_shows_rejections());
+    assert_false(shows("#problem", "not"));
+    assert_true(shows("#answer", "The service is back."));
+    service_stop(service);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_loads_with_no_error_and_no_outside_asset),
         cmocka_unit_test(junk_ends_at_the_filter_or_without_it_at_the_database),
+        cmocka_unit_test(shadow_mode_shows_what_would_have_been_stopped),
+        cmocka_unit_test(the_figures_keep_one_meaning),
+        cmocka_unit_test(a_new_price_keeps_the_name),
+        cmocka_unit_test(prices_and_ids_are_read_as_people_write_them),
+        cmocka_unit_test(a_double_click_is_one_press),
         cmocka_unit_test(ids_and_names_stay_text),
-        cmocka_unit_test(the_button_rebuilds),
-        cmocka_unit_test(it_fits_a_phone),
+        cmocka_unit_test(the_button_rebuilds_and_keeps_the_focus),
+        cmocka_unit_test(it_fits_a_small_phone),
         cmocka_unit_test(a_page_of_another_origin_cannot_switch_the_mode),
-        cmocka_unit_test(it_says_when_the_service_is_gone),
+        cmocka_unit_test(a_hung_service_does_not_look_healthy),
+        cmocka_unit_test(an_outage_is_told_at_once_and_then_forgotten),
     };
     return cmocka_run_group_tests(tests, open_browser, close_browser);
 }
