@@ -1,25 +1,14 @@
 /* Reporting writes: the local step first, then the cache, then the fleet. */
 #include "guard.h"
 
-#include "gate/snapshot.h"
-
-static kw_status publish(kw_guard *guard, const kw_bytes *keys, size_t count, kw_change change,
-                         uint32_t flags, kw_instant deadline, kw_error *error) {
-    kw_outbox *outbox = &guard->follower.outbox;
-    if (!(flags & KW_NOWAIT)) {
-        return kw_outbox_send(outbox, keys, count, change, deadline, error);
-    }
-    const bool kept = kw_outbox_keep(outbox, keys, count, change);
-    kw_follower_nudge(&guard->follower);
-    return kept ? KW_OK : kw_fail(error, KW_WOULD_BLOCK, "too many changes await publishing");
-}
+#include "base/counters.h"
+#include "gate/spelling.h"
 
 static kw_status tell_fleet(kw_guard *guard, const kw_bytes *keys, size_t count, kw_change change,
                             uint32_t flags, kw_instant deadline, kw_error *error) {
     const kw_setup *setup = &guard->setup;
-    const kw_status status = setup->feed.publish != NULL
-                                 ? publish(guard, keys, count, change, flags, deadline, error)
-                                 : KW_OK;
+    const kw_status status = kw_follower_publish(&guard->follower, keys, count, change,
+                                                 !(flags & KW_NOWAIT), deadline, error);
     if (status != KW_OK || !(flags & KW_SETTLE) || setup->options.sole_writer) {
         return status;
     }
@@ -43,9 +32,10 @@ kw_status kw_changed_many(kw_guard *guard, const kw_bytes *keys, size_t count, c
     const kw_instant deadline = kw_deadline_of(&guard->setup, &how);
     const kw_change change = how.flags & KW_DELETED ? KW_CHANGE_DELETE : KW_CHANGE_WRITE;
     for (size_t i = 0; i < count; i++) {
-        /* If the key cannot be spelled the gate resets, so the write holds all the same. */
-        if (kw_gate_changed(&guard->gate, keys[i], change, NULL) != KW_OK) {
-            kw_snapshot_discard(&guard->setup);
+        char scratch[KW_SCRATCH_BYTES];
+        kw_key key;
+        if (kw_gate_spell(&guard->gate, keys[i], scratch, &key) == KW_OK) {
+            kw_gate_reported(&guard->gate, key, change);
         }
     }
     kw_count(&guard->setup, KW_COUNTER_changes, count);
@@ -70,7 +60,6 @@ kw_status kw_changed_all(kw_guard *guard, const kw_call *call, kw_error *error) 
         return status;
     }
     const kw_instant deadline = kw_deadline_of(&guard->setup, &how);
-    kw_gate_reset(&guard->gate);
-    kw_snapshot_discard(&guard->setup);
+    kw_gate_reported_all(&guard->gate);
     return tell_fleet(guard, NULL, 0, KW_CHANGE_EVERYTHING, how.flags, deadline, error);
 }

@@ -58,11 +58,11 @@ static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *h
     explanation->can_exist = true;
     kw_bytes_copy(explanation->key, canonical);
     explanation->key_length = canonical.length;
-    if (guard->gate.standing != KW_FILTER_NONE) {
+    if (kw_gate_has_filter(&guard->gate)) {
         const bool passes = kw_gate_filter_passes(&guard->gate, NULL, canonical);
         explanation->filter = passes ? "passes" : "rejects";
     }
-    explanation->remembered_miss = kw_misses_hold(&guard->gate, key);
+    explanation->remembered_miss = kw_misses_hold(&guard->gate.misses, key);
     explanation->loading = kw_flights_hold(&guard->through.flights, key);
 
     char room[KW_CACHE_KEY_BYTES];

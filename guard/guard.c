@@ -1,8 +1,6 @@
 /* Opening, closing and steering a guard. */
 #include "guard.h"
 
-#include "gate/snapshot.h"
-
 #define KNOWN_FLAGS ((uint32_t)(KW_FRESH | KW_SETTLE | KW_NOWAIT | KW_DELETED))
 
 kw_status kw_guard_refuse(const kw_guard *guard, kw_error *error) {
@@ -39,16 +37,14 @@ static kw_status start(kw_guard *guard, const kw_guard_options *options, kw_erro
         status = kw_readthrough_init(&guard->through, setup, &guard->gate, error);
     }
     if (status == KW_OK) {
-        status = kw_follower_init(&guard->follower, &guard->gate, error);
-    }
-    if (status == KW_OK && setup->snapshot_path != NULL) {
-        kw_snapshot_load(&guard->follower);
+        status = kw_follower_init(&guard->follower, setup, &guard->gate, error);
     }
     if (status == KW_OK) {
+        kw_rebuilder_init(&guard->rebuilder, setup, &guard->gate, &guard->follower);
         status = kw_follower_start(&guard->follower, error);
     }
     if (status == KW_OK) {
-        status = kw_rebuilder_start(&guard->rebuilder, &guard->follower, error);
+        status = kw_rebuilder_start(&guard->rebuilder, error);
     }
     if (status == KW_OK && !setup->options.open_without_filter) {
         status = kw_rebuilder_await_first(&guard->rebuilder, error);
@@ -62,7 +58,7 @@ static void stop(kw_guard *guard, bool save) {
     kw_rebuilder_stop(&guard->rebuilder);
     kw_follower_stop(&guard->follower);
     if (save) {
-        (void)kw_snapshot_save(&guard->follower, NULL);
+        (void)kw_snapshot_save(&guard->gate.snapshot, NULL);
     }
     kw_readthrough_destroy(&guard->through);
     kw_follower_destroy(&guard->follower);
@@ -119,7 +115,7 @@ kw_status kw_guard_set_mode(kw_guard *guard, kw_mode mode, kw_error *error) {
     }
     const kw_status status = kw_guard_admit(guard, error);
     if (status == KW_OK) {
-        guard->gate.mode = mode;
+        kw_trust_set_mode(&guard->gate.trust, mode);
     }
     return status;
 }
@@ -140,5 +136,5 @@ kw_status kw_guard_save(kw_guard *guard, kw_error *error) {
     if (status == KW_OK && guard->setup.snapshot_path == NULL) {
         return kw_fail(error, KW_ERR_INVALID, "the guard has no snapshot_path to save to");
     }
-    return status == KW_OK ? kw_snapshot_save(&guard->follower, error) : status;
+    return status == KW_OK ? kw_snapshot_save(&guard->gate.snapshot, error) : status;
 }

@@ -18,7 +18,7 @@ kw_status kw_call_copy(kw_call *ours, const kw_call *theirs, kw_error *error);
 
 /* The first step of every call. In a forked child the threads are gone and locks may be held. */
 static inline kw_status kw_guard_admit(const kw_guard *guard, kw_error *error) {
-    return guard != NULL && guard->setup.slots.forks == kw_fork_count
+    return guard != NULL && guard->setup.records.forks == kw_fork_count
                ? KW_OK
                : kw_guard_refuse(guard, error);
 }

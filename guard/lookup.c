@@ -2,6 +2,8 @@
  * The order of the reads matters. Trust comes first, because it vouches for all that follows. */
 #include "guard.h"
 
+#include "base/counters.h"
+#include "base/hot.h"
 #include "base/random.h"
 #include "filter/for_gate.h"
 #include "gate/misses.h"
@@ -14,12 +16,13 @@ typedef struct passage {
     bool trusted;
 } passage;
 
-KW_HOT void tally(const kw_guard *guard, kw_slot *own, kw_counter counter, uint64_t amount) {
-    (void)kw_slots_add(&guard->setup.slots, own, counter, amount);
+KW_HOT void tally(const kw_guard *guard, kw_record *own, kw_counter counter, uint64_t amount) {
+    (void)kw_records_add(&guard->setup.records, own, counter, amount);
 }
 
-KW_HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
-    const uint64_t nth = kw_slots_add(&guard->setup.slots, own, KW_COUNTER_filter_rejections, 1);
+KW_HOT void count_rejection(const kw_guard *guard, kw_record *own, kw_bytes key) {
+    const uint64_t nth =
+        kw_records_add(&guard->setup.records, own, KW_COUNTER_filter_rejections, 1);
     struct kw_topk *sketch = guard->setup.options.rejected_keys;
     /* Scrambled, or traffic that repeats in a cycle would always be sampled at the same point. */
     if (sketch != NULL && kw_scramble(nth) % KW_REJECTIONS_PER_SAMPLE == 0) {
@@ -28,7 +31,7 @@ KW_HOT void count_rejection(const kw_guard *guard, kw_slot *own, kw_bytes key) {
 }
 
 /* KW_OK if a row can have this key. */
-KW_HOT kw_status spell(const kw_guard *guard, kw_slot *own, kw_bytes spelled, char *scratch,
+KW_HOT kw_status spell(const kw_guard *guard, kw_record *own, kw_bytes spelled, char *scratch,
                        kw_bytes *key, kw_error *error) {
     const kw_status status = kw_spell_asked(&guard->setup.source, spelled, scratch, key, error);
     if (status == KW_ABSENT) {
@@ -41,7 +44,7 @@ KW_HOT kw_status spell(const kw_guard *guard, kw_slot *own, kw_bytes spelled, ch
 }
 
 /* Given the filter's verdict: the layer that rejects the key, or none, and then sets its hash. */
-KW_HOT kw_layer screen(kw_guard *guard, kw_slot *own, kw_bytes key, passage *pass) {
+KW_HOT kw_layer screen(kw_guard *guard, kw_record *own, kw_bytes key, passage *pass) {
     if (pass->verdict == KW_VERDICT_REJECTED) {
         count_rejection(guard, own, key);
         return KW_LAYER_FILTER;
@@ -50,7 +53,7 @@ KW_HOT kw_layer screen(kw_guard *guard, kw_slot *own, kw_bytes key, passage *pas
         tally(guard, own, KW_COUNTER_shadow_rejections, 1);
     }
     pass->key = kw_key_of(&guard->setup, key);
-    if (pass->trusted && kw_misses_hold(&guard->gate, pass->key)) {
+    if (pass->trusted && kw_misses_hold(&guard->gate.misses, pass->key)) {
         tally(guard, own, KW_COUNTER_remembered_rejections, 1);
         return KW_LAYER_REMEMBERED;
     }
@@ -79,7 +82,7 @@ KW_HOT kw_status begin(kw_guard *guard, kw_call *how, const kw_call *call, size_
 /* The gate, for one key: KW_OK with `pass` filled, KW_ABSENT with `layer` set, or a failure. */
 KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, passage *pass,
                            kw_layer *layer, kw_error *error) {
-    kw_slot *own = kw_slots_own(&guard->setup.slots);
+    kw_record *own = kw_records_own(&guard->setup.records);
     tally(guard, own, KW_COUNTER_lookups, 1);
     kw_bytes key;
     const kw_status status = spell(guard, own, spelled, scratch, &key, error);
@@ -155,7 +158,7 @@ typedef struct key_group {
 /* Spells keys until the group is full, answering those that need no more. Returns how many. */
 static size_t fill_group(kw_guard *guard, kw_visit *visit, const kw_bytes *keys, size_t count,
                          kw_result *results, key_group *group) {
-    kw_slot *own = kw_slots_own(&guard->setup.slots);
+    kw_record *own = kw_records_own(&guard->setup.records);
     size_t taken = 0;
     group->count = 0;
     for (size_t used = 0; taken < count && group->count < GROUP_KEYS &&
@@ -179,14 +182,11 @@ static size_t fill_group(kw_guard *guard, kw_visit *visit, const kw_bytes *keys,
 
 /* Answers the keys that the gate rejects, and adds the others to the visit. */
 static void screen_group(kw_guard *guard, kw_visit *visit, const key_group *group, char **room) {
-    kw_slot *own = kw_slots_own(&guard->setup.slots);
+    kw_record *own = kw_records_own(&guard->setup.records);
     const kw_verdict if_lacking = kw_gate_verdict_if_lacking(&guard->gate, visit->trusted);
     bool passes[GROUP_KEYS] = {false};
     if (if_lacking != KW_VERDICT_UNFILTERED) {
-        uint64_t ticket = 0;
-        const kw_filter *filter = kw_gate_read_begin(&guard->gate, own, &ticket);
-        kw_filter_may_contain_many(filter, group->keys, group->count, passes);
-        kw_gate_read_end(&guard->gate, own, ticket);
+        kw_gate_filter_passes_many(&guard->gate, own, group->keys, group->count, passes);
     }
     for (size_t i = 0; i < group->count; i++) {
         passage pass = {.verdict = passes[i] ? KW_VERDICT_PASSED : if_lacking,

@@ -1,4 +1,4 @@
-#include <keyweir/base.h>
+#include "base/errors.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -48,4 +48,10 @@ kw_status kw_fail(kw_error *error, kw_status status, const char *format, ...) {
     error->message[length] = '\0';
     error->status = status;
     return status;
+}
+
+kw_status kw_callback_failed(kw_error *error, kw_status status, const char *what) {
+    error->message[KW_MESSAGE_SIZE - 1] = '\0';
+    return kw_fail(error, status < 0 ? status : KW_ERR_IO, "%s failed: %s", what,
+                   error->message[0] != '\0' ? error->message : kw_status_name(status));
 }

@@ -27,9 +27,3 @@ void kw_log(kw_setup *setup, kw_topic topic, const char *format, ...) {
     setup->options.log(setup->options.context, good_news ? KW_LOG_INFO : KW_LOG_WARNING,
                        line.message);
 }
-
-kw_status kw_callback_failed(kw_error *error, kw_status status, const char *what) {
-    error->message[KW_MESSAGE_SIZE - 1] = '\0';
-    return kw_fail(error, status < 0 ? status : KW_ERR_IO, "%s failed: %s", what,
-                   error->message[0] != '\0' ? error->message : kw_status_name(status));
-}

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
@@ -181,10 +182,10 @@ kw_status kw_setup_init(kw_setup *setup, const kw_guard_options *options, kw_err
         status = kw_random_seed(&setup->seed, error);
     }
     setup->clock = kw_clock_make(setup->options.clock, setup->options.context);
-    return status == KW_OK ? kw_slots_init(&setup->slots, error) : status;
+    return status == KW_OK ? kw_records_init(&setup->records, error) : status;
 }
 
 void kw_setup_destroy(kw_setup *setup) {
-    kw_slots_destroy(&setup->slots);
+    kw_records_destroy(&setup->records);
     free(setup->snapshot_path);
 }

@@ -13,8 +13,8 @@ static size_t append(char *key, size_t length, kw_bytes piece) {
 static size_t join(char *key, const kw_bytes *parts, size_t count) {
     size_t length = 0;
     for (size_t i = 0; i < count; i++) {
-        char digits[KW_INT64_TEXT_BYTES];
-        length = append(key, length, kw_int64_format((int64_t)parts[i].length, digits));
+        char digits[KW_DECIMAL_BYTES];
+        length = append(key, length, kw_decimal_signed((int64_t)parts[i].length, digits));
         length = append(key, length, (kw_bytes){":", 1});
         length = append(key, length, parts[i]);
     }
@@ -36,10 +36,10 @@ bool kw_key_split(kw_bytes key, kw_bytes *parts, size_t count) {
         /* Only the spelling that kw_key_join writes: any other would be an alias of the key. */
         const kw_bytes digits = {start, (size_t)(colon - start)};
         const size_t rest = key.length - digits.length - 1;
-        char canonical[KW_INT64_TEXT_BYTES];
+        char canonical[KW_DECIMAL_BYTES];
         int64_t length = 0;
         if (!kw_int64_parse(digits, &length) || (uint64_t)length > rest ||
-            !kw_bytes_equal(digits, kw_int64_format(length, canonical))) {
+            !kw_bytes_equal(digits, kw_decimal_signed(length, canonical))) {
             return false;
         }
         parts[i] = (kw_bytes){colon + 1, (size_t)length};

@@ -3,38 +3,62 @@
 #ifndef KW_GATE_FOLLOWER_H
 #define KW_GATE_FOLLOWER_H
 
+#include "gate/gate.h"
 #include "gate/outbox.h"
 #include "gate/poll.h"
 
+/* A second reading of the feed, from an earlier place, between the ordinary polls. Its changes go
+ * only to `changed`. Both callbacks run on the follower's thread, under no lock. */
+typedef struct kw_replay {
+    kw_cursor cursor; /* the follower frees it; if empty, it goes back as far as a start does */
+    void *context;
+    kw_changed_fn *changed;
+    /* KW_OK once it has caught up; `history` is then how far back it really began, if the cursor
+     * was empty. KW_CONFLICT if the gate was reset or the guard is closing. Otherwise `failure`
+     * says what went wrong. From this call on, the replay may be freed or used again. */
+    void (*ended)(void *context, kw_status status, kw_duration history);
+    kw_error failure;
+
+    /* The follower's own. */
+    kw_instant needed_as_of;
+    kw_duration history;
+    STAILQ_ENTRY(kw_replay) queue;
+} kw_replay;
+
 typedef struct kw_follower {
+    kw_setup *setup;
     kw_gate *gate;
+    kw_trust *trust;
     kw_outbox outbox;
     kw_thread thread;
     atomic_bool stopping;
-    /* It has found its place and dealt with any saved filter, or has failed to. Scanning any
-     * earlier would be wasted. */
     atomic_bool started;
 
     /* The thread's own. */
     kw_cursor cursor;
-    kw_cursor saved_cursor; /* how far the saved filter has got, until that is decided */
     bool was_broken;
 
     kw_monitor monitor; /* guards the rest */
+    STAILQ_HEAD(, kw_replay) replays;
     bool poll_wanted;
     uint64_t polls_begun;
     uint64_t last_caught_up; /* the number of that poll */
     kw_instant caught_up_as_of;
-    kw_cursor applied; /* every change before it is in the filter, or the filter was demoted */
-    kw_error error;    /* of the last poll; its status is KW_OK if that worked */
+    kw_error error; /* of the last poll; its status is KW_OK if that worked */
 } kw_follower;
 
 /* `follower` starts zeroed, and is destroyed whether or not this succeeds. */
-kw_status kw_follower_init(kw_follower *follower, kw_gate *gate, kw_error *error);
+kw_status kw_follower_init(kw_follower *follower, kw_setup *setup, kw_gate *gate, kw_error *error);
 kw_status kw_follower_start(kw_follower *follower, kw_error *error);
 void kw_follower_interrupt(kw_follower *follower);
 void kw_follower_stop(kw_follower *follower);
 void kw_follower_destroy(kw_follower *follower);
+
+/* Whether it has found its place and dealt with any saved filter, or has failed to. A scan that
+ * began any earlier would be wasted. */
+static inline bool kw_follower_has_started(const kw_follower *follower) {
+    return follower->started;
+}
 
 /* Waits for a poll that begins after this call, catches up and is applied. */
 kw_status kw_follower_await(kw_follower *follower, kw_instant deadline, kw_error *error);
@@ -42,11 +66,15 @@ kw_status kw_follower_await(kw_follower *follower, kw_instant deadline, kw_error
 /* The same where it is only desirable: gives up after a short while, or if the feed is failing. */
 void kw_follower_try_to_catch_up(kw_follower *follower);
 
-/* Has the thread go round now, to send what is in the outbox. */
-void kw_follower_nudge(kw_follower *follower);
+/* From any thread. `ended` is called exactly once, unless this returns false because there is no
+ * feed or the guard is closing. */
+bool kw_follower_replay(kw_follower *follower, kw_replay *replay);
 
-/* Copies `applied`. */
-kw_status kw_follower_position(kw_follower *follower, kw_cursor *cursor);
+/* Sends canonical keys to a feed that publishes. What fails is kept for the thread to send, and the
+ * result is KW_ERR_PUBLISH. Unless it may wait it only keeps them, or returns KW_WOULD_BLOCK. */
+kw_status kw_follower_publish(kw_follower *follower, const kw_bytes *keys, size_t count,
+                              kw_change change, bool may_wait, kw_instant deadline,
+                              kw_error *error);
 
 void kw_follower_report(kw_follower *follower, kw_stats *stats);
 

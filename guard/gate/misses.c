@@ -1,42 +1,76 @@
 #include "gate/misses.h"
 
-/* All have the same TTL, so the oldest is the first to expire as well as the one to evict. */
-static void drop_expired(kw_keyset *misses, kw_instant now) {
-    for (kw_node *oldest; (oldest = kw_keyset_oldest(misses)) != NULL && oldest->stamp <= now;) {
-        kw_keyset_delete(misses, oldest);
+kw_status kw_misses_init(kw_misses *misses, const kw_setup *setup, kw_stripes *stripes,
+                         kw_error *error) {
+    misses->setup = setup;
+    misses->stripes = stripes;
+    const size_t bytes = setup->options.max_miss_bytes / KW_STRIPE_COUNT;
+    kw_status status = KW_OK;
+    for (size_t i = 0; status == KW_OK && i < KW_STRIPE_COUNT; i++) {
+        status = kw_keyset_init(&misses->each[i].keys, bytes, error);
+    }
+    return status;
+}
+
+void kw_misses_destroy(kw_misses *misses) {
+    for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
+        kw_keyset_destroy(&misses->each[i].keys);
     }
 }
 
-void kw_misses_remember(kw_gate *gate, kw_key key, kw_instant asked) {
-    kw_keyset *misses = &kw_gate_stripe(gate, key)->misses;
-    drop_expired(misses, asked);
-    kw_node *node = kw_keyset_find(misses, key);
+static kw_keyset *set_of(kw_misses *misses, kw_key key) {
+    return &misses->each[kw_stripe_index(key)].keys;
+}
+
+/* All have the same TTL, so the oldest is the first to expire as well as the one to evict. */
+static void drop_expired(kw_keyset *keys, kw_instant now) {
+    for (kw_node *oldest; (oldest = kw_keyset_oldest(keys)) != NULL && oldest->stamp <= now;) {
+        kw_keyset_delete(keys, oldest);
+    }
+}
+
+void kw_misses_remember(kw_misses *misses, kw_key key, kw_instant asked) {
+    kw_keyset *keys = set_of(misses, key);
+    drop_expired(keys, asked);
+    kw_node *node = kw_keyset_find(keys, key);
     if (node == NULL) {
-        while (!kw_keyset_has_room(misses, key) && kw_keyset_oldest(misses) != NULL) {
-            kw_keyset_delete(misses, kw_keyset_oldest(misses));
+        while (!kw_keyset_has_room(keys, key) && kw_keyset_oldest(keys) != NULL) {
+            kw_keyset_delete(keys, kw_keyset_oldest(keys));
         }
-        node = kw_keyset_copy_in(misses, key);
+        node = kw_keyset_copy_in(keys, key);
     }
     if (node != NULL) {
-        node->stamp = asked + gate->setup->options.miss_ttl;
-        kw_keyset_make_newest(misses, node);
+        node->stamp = asked + misses->setup->options.miss_ttl;
+        kw_keyset_make_newest(keys, node);
     }
 }
 
-bool kw_misses_hold_locked(kw_gate *gate, kw_key key) {
-    const kw_node *node = kw_keyset_find(&kw_gate_stripe(gate, key)->misses, key);
-    return node != NULL && kw_clock_is_before(&gate->setup->clock, node->stamp);
+void kw_misses_forget(kw_misses *misses, kw_key key) {
+    kw_node *node = kw_keyset_find(set_of(misses, key), key);
+    if (node != NULL) {
+        kw_keyset_delete(set_of(misses, key), node);
+    }
 }
 
-uint64_t kw_misses_count(kw_gate *gate) {
-    const kw_instant now = kw_clock_now(&gate->setup->clock);
+void kw_misses_forget_all(kw_misses *misses) {
+    for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
+        kw_keyset_clear(&misses->each[i].keys);
+    }
+}
+
+bool kw_misses_hold_locked(kw_misses *misses, kw_key key) {
+    const kw_node *node = kw_keyset_find(set_of(misses, key), key);
+    return node != NULL && kw_clock_is_before(&misses->setup->clock, node->stamp);
+}
+
+uint64_t kw_misses_count(kw_misses *misses) {
+    const kw_instant now = kw_clock_now(&misses->setup->clock);
     uint64_t count = 0;
     for (size_t i = 0; i < KW_STRIPE_COUNT; i++) {
-        kw_stripe *stripe = &gate->stripes[i];
-        kw_lock(&stripe->lock);
-        drop_expired(&stripe->misses, now);
-        count += stripe->misses.count;
-        kw_unlock(&stripe->lock);
+        kw_lock(kw_stripe_lock(misses->stripes, i));
+        drop_expired(&misses->each[i].keys, now);
+        count += misses->each[i].keys.count;
+        kw_unlock(kw_stripe_lock(misses->stripes, i));
     }
     return count;
 }

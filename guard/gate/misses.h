@@ -3,25 +3,41 @@
 #ifndef KW_GATE_MISSES_H
 #define KW_GATE_MISSES_H
 
-#include "gate/gate.h"
+#include "gate/stripes.h"
 
-/* These two need the key's stripe lock. `asked` is a time before the source was read. Without
+typedef struct kw_misses {
+    const kw_setup *setup;
+    kw_stripes *stripes;
+    struct {
+        alignas(KW_CACHE_LINE) kw_keyset keys; /* a node's stamp is when it expires */
+    } each[KW_STRIPE_COUNT];
+} kw_misses;
+
+kw_status kw_misses_init(kw_misses *misses, const kw_setup *setup, kw_stripes *stripes,
+                         kw_error *error);
+void kw_misses_destroy(kw_misses *misses);
+
+/* These three need the key's stripe lock. `asked` is a time before the source was read. Without
  * memory, nothing is remembered. */
-void kw_misses_remember(kw_gate *gate, kw_key key, kw_instant asked);
-bool kw_misses_hold_locked(kw_gate *gate, kw_key key);
+void kw_misses_remember(kw_misses *misses, kw_key key, kw_instant asked);
+void kw_misses_forget(kw_misses *misses, kw_key key);
+bool kw_misses_hold_locked(kw_misses *misses, kw_key key);
+
+/* Under all the stripe locks. */
+void kw_misses_forget_all(kw_misses *misses);
 
 /* Most keys that get here exist, and are told apart without the lock. */
-static inline bool kw_misses_hold(kw_gate *gate, kw_key key) {
-    kw_stripe *stripe = kw_gate_stripe(gate, key);
-    if (!kw_keyset_may_hold(&stripe->misses, key.hash)) {
+static inline bool kw_misses_hold(kw_misses *misses, kw_key key) {
+    const size_t stripe = kw_stripe_index(key);
+    if (!kw_keyset_may_hold(&misses->each[stripe].keys, key.hash)) {
         return false;
     }
-    kw_lock(&stripe->lock);
-    const bool held = kw_misses_hold_locked(gate, key);
-    kw_unlock(&stripe->lock);
+    kw_lock(kw_stripe_lock(misses->stripes, stripe));
+    const bool held = kw_misses_hold_locked(misses, key);
+    kw_unlock(kw_stripe_lock(misses->stripes, stripe));
     return held;
 }
 
-uint64_t kw_misses_count(kw_gate *gate);
+uint64_t kw_misses_count(kw_misses *misses);
 
 #endif

@@ -1,18 +1,20 @@
 #include "gate/outbox.h"
 
-#include "gate/spelling.h"
+#include "base/counters.h"
+#include "base/errors.h"
+#include "base/key.h"
 
 #define FLUSH_TIMEOUT KW_MILLISECONDS(250)
 
 kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error) {
     outbox->setup = setup;
     return setup->feed.publish != NULL
-               ? kw_backlog_init(&outbox->keys, setup->options.max_dirty_bytes, error)
+               ? kw_pending_init(&outbox->keys, setup->options.max_dirty_bytes, error)
                : KW_OK;
 }
 
 void kw_outbox_destroy(kw_outbox *outbox) {
-    kw_backlog_destroy(&outbox->keys);
+    kw_pending_destroy(&outbox->keys);
 }
 
 static kw_status publish(kw_setup *setup, const kw_bytes *keys, size_t count, kw_change change,
@@ -33,12 +35,8 @@ bool kw_outbox_keep(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_ch
         outbox->owes_everything = true;
     }
     for (size_t i = 0; i < count; i++) {
-        char scratch[KW_SCRATCH_BYTES];
-        kw_bytes key;
-        const kw_status status =
-            kw_spell_stored(&outbox->setup->source, keys[i], scratch, &key, NULL);
-        if (status != KW_ABSENT &&
-            (status != KW_OK || !kw_backlog_mark(&outbox->keys, kw_key_of(outbox->setup, key)))) {
+        if (keys[i].length > KW_MAX_KEY_BYTES ||
+            !kw_pending_mark(&outbox->keys, kw_key_of(outbox->setup, keys[i]))) {
             return false;
         }
     }
@@ -65,16 +63,16 @@ void kw_outbox_flush(kw_outbox *outbox, kw_duration span) {
             KW_OK) {
         return;
     }
-    for (kw_instant now = began; kw_backlog_count(&outbox->keys) > 0 && now < began + span;
+    for (kw_instant now = began; kw_pending_count(&outbox->keys) > 0 && now < began + span;
          now = kw_now()) {
-        kw_parcel parcel;
-        kw_backlog_pack_oldest(&outbox->keys, &parcel);
-        if (publish(outbox->setup, parcel.keys, parcel.count, KW_CHANGE_WRITE, now + FLUSH_TIMEOUT,
+        kw_key_batch batch;
+        kw_pending_take_oldest(&outbox->keys, &batch);
+        if (publish(outbox->setup, batch.keys, batch.count, KW_CHANGE_WRITE, now + FLUSH_TIMEOUT,
                     &error) != KW_OK) {
             return;
         }
-        for (size_t i = 0; i < parcel.count; i++) {
-            kw_backlog_settle(&outbox->keys, &parcel, i);
+        for (size_t i = 0; i < batch.count; i++) {
+            kw_pending_settle(&outbox->keys, &batch, i);
         }
     }
 }

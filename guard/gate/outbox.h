@@ -2,19 +2,24 @@
 #ifndef KW_GATE_OUTBOX_H
 #define KW_GATE_OUTBOX_H
 
-#include "base/backlog.h"
+#include "base/pending.h"
 #include "base/setup.h"
 
 typedef struct kw_outbox {
     kw_setup *setup;
-    kw_backlog keys;
+    kw_pending keys;
     atomic_bool owes_everything; /* the fleet has to be told that anything may have changed */
 } kw_outbox;
 
 kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error);
 void kw_outbox_destroy(kw_outbox *outbox);
 
-/* Publishes now. On failure, keeps the changes for kw_outbox_flush and returns KW_ERR_PUBLISH. */
+static inline uint64_t kw_outbox_count(const kw_outbox *outbox) {
+    return kw_pending_count(&outbox->keys) + outbox->owes_everything;
+}
+
+/* Publishes canonical keys now. On failure, keeps the changes for kw_outbox_flush and returns
+ * KW_ERR_PUBLISH. */
 kw_status kw_outbox_send(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change,
                          kw_instant deadline, kw_error *error);
 

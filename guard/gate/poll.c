@@ -1,30 +1,11 @@
 #include "gate/poll.h"
 
-#include "base/bytes.h"
-
-#include <stdlib.h>
+#include "base/counters.h"
+#include "base/errors.h"
+#include "gate/spelling.h"
 
 /* Trust lapses on its own, so this only bounds how long a hung feed holds up a retry or a close. */
 #define POLL_TIMEOUT KW_SECONDS(2)
-
-kw_status kw_cursor_set(kw_cursor *cursor, kw_bytes bytes) {
-    void *copy = NULL;
-    if (bytes.length > 0) {
-        copy = malloc(bytes.length);
-        if (copy == NULL) {
-            return KW_ERR_MEMORY;
-        }
-        kw_bytes_copy(copy, bytes);
-    }
-    free(cursor->bytes);
-    *cursor = (kw_cursor){copy, bytes.length};
-    return KW_OK;
-}
-
-void kw_cursor_clear(kw_cursor *cursor) {
-    free(cursor->bytes);
-    *cursor = (kw_cursor){NULL, 0};
-}
 
 static kw_status keep_failure(kw_polling *polling, kw_status status) {
     if (status != KW_OK) {
@@ -39,13 +20,17 @@ static kw_status on_changed(kw_poll *poll, const void *key, size_t length, kw_ch
         return keep_failure(polling, KW_ERR_CANCELLED);
     }
     polling->changes++;
-    /* A key that cannot be spelled has reset the gate, which covers it. Failing the poll as well
-     * would bring the same key back for ever. */
-    if (change == KW_CHANGE_EVERYTHING) {
-        kw_gate_reset(polling->gate);
-    } else {
-        (void)polling->apply(polling->gate, (kw_bytes){key, length}, change, NULL);
+    char scratch[KW_SCRATCH_BYTES];
+    kw_bytes canonical;
+    const kw_status status = change == KW_CHANGE_EVERYTHING
+                                 ? KW_CONFLICT
+                                 : kw_spell_stored(&polling->setup->source, (kw_bytes){key, length},
+                                                   scratch, &canonical, NULL);
+    if (status == KW_OK) {
+        polling->changed(polling->context, kw_key_of(polling->setup, canonical), change);
     }
+    /* Failing the poll for a key that cannot be spelled would bring the same key back for ever. */
+    polling->unnamed |= status != KW_OK && status != KW_ABSENT;
     return KW_OK;
 }
 
@@ -55,7 +40,7 @@ static kw_status on_advance(kw_poll *poll, const void *cursor, size_t length) {
 }
 
 kw_status kw_poll_once(kw_polling *polling, kw_cursor *cursor, kw_error *error) {
-    const kw_setup *setup = polling->gate->setup;
+    const kw_setup *setup = polling->setup;
     kw_poll *poll = &polling->poll;
     poll->size = sizeof *poll;
     poll->cursor = kw_cursor_bytes(cursor);

@@ -1,7 +1,8 @@
 #include "gate/rebuilder.h"
 
+#include "base/counters.h"
+#include "base/errors.h"
 #include "base/random.h"
-#include "gate/snapshot.h"
 
 #include <inttypes.h>
 
@@ -11,39 +12,48 @@
 /* Well within the retention of a feed, so that the saved cursor can still be followed. */
 #define SAVE_EVERY KW_MINUTES(5)
 
+static bool has_complete_filter(const kw_rebuilder *rebuilder) {
+    return kw_trust_filter_state(&rebuilder->gate->trust) == KW_FILTER_COMPLETE;
+}
+
 static kw_instant next_rebuild_at(const kw_rebuilder *rebuilder) {
-    const kw_gate *gate = rebuilder->gate;
-    const kw_guard_options *options = &gate->setup->options;
-    if (rebuilder->control.paused || !rebuilder->follower->started) {
+    const kw_guard_options *options = &rebuilder->setup->options;
+    if (kw_scanner_is_paused(&rebuilder->scanner) ||
+        !kw_follower_has_started(rebuilder->follower)) {
         return KW_FOREVER;
     }
     if (rebuilder->wanted > rebuilder->finished) {
         return 0;
     }
-    if (gate->standing != KW_FILTER_WHOLE || rebuilder->error.status != KW_OK) {
+    if (!has_complete_filter(rebuilder) || rebuilder->error.status != KW_OK) {
         return rebuilder->retry_at;
     }
     kw_duration lifetime = kw_jitter(options->rebuild_every, SCHEDULE_JITTER_PERCENT,
-                                     gate->setup->seed + rebuilder->begun);
+                                     rebuilder->setup->seed + rebuilder->begun);
     if (options->max_filter_age != KW_FOREVER) {
         lifetime = kw_min(lifetime, options->max_filter_age / 2);
     }
     const kw_instant scheduled =
-        lifetime == KW_FOREVER ? KW_FOREVER : kw_after(gate->began, lifetime);
-    return gate->worn ? kw_min(scheduled, rebuilder->early_at) : scheduled;
+        lifetime == KW_FOREVER
+            ? KW_FOREVER
+            : kw_after(kw_generations_began(&rebuilder->gate->generations), lifetime);
+    return kw_generations_need_rebuild(&rebuilder->gate->generations)
+               ? kw_min(scheduled, rebuilder->early_at)
+               : scheduled;
 }
 
 static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
-    kw_gate *gate = rebuilder->gate;
-    kw_setup *setup = gate->setup;
+    kw_setup *setup = rebuilder->setup;
     /* Deletes that are still on their way would put their keys into the next filter. */
     kw_follower_try_to_catch_up(rebuilder->follower);
     const kw_instant began = kw_now();
-    const kw_status status = kw_scan_rebuild(gate, &rebuilder->control, error);
+    const kw_status status = kw_scanner_rebuild(&rebuilder->scanner, error);
     if (status == KW_OK) {
+        kw_generation_info built;
+        (void)kw_generations_describe(&rebuilder->gate->generations, &built);
         kw_count(setup, KW_COUNTER_rebuilds, 1);
-        kw_log(setup, KW_TOPIC_REBUILT, "built a filter of %" PRIu64 " keys in %.3f s",
-               (uint64_t)gate->keys, kw_in_seconds(kw_now() - began));
+        kw_log(setup, KW_TOPIC_REBUILT, "built a filter of %" PRIu64 " keys in %.3f s", built.keys,
+               kw_in_seconds(kw_now() - began));
     } else if (status != KW_CONFLICT) {
         kw_count(setup, KW_COUNTER_rebuild_errors, 1);
         kw_log(setup, KW_TOPIC_REBUILD_FAILED, "the filter was not rebuilt: %s", error->message);
@@ -53,21 +63,21 @@ static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
 
 /* Called, and returns, with the lock held. */
 static void take_turn(kw_rebuilder *rebuilder) {
-    kw_gate *gate = rebuilder->gate;
-    const kw_setup *setup = gate->setup;
-    const bool early = gate->worn && rebuilder->wanted <= rebuilder->finished;
+    const kw_setup *setup = rebuilder->setup;
+    const bool early = kw_generations_need_rebuild(&rebuilder->gate->generations) &&
+                       rebuilder->wanted <= rebuilder->finished;
     const uint64_t number = ++rebuilder->begun;
     rebuilder->running = true;
-    rebuilder->needed = gate->standing != KW_FILTER_WHOLE;
-    kw_unlock(&gate->upkeep.lock);
+    rebuilder->needed = !has_complete_filter(rebuilder);
+    kw_unlock(&rebuilder->monitor.lock);
     kw_error error;
     const kw_status status = rebuild(rebuilder, &error);
-    kw_lock(&gate->upkeep.lock);
+    kw_lock(&rebuilder->monitor.lock);
     rebuilder->running = false;
     if (status == KW_CONFLICT) {
-        /* A saved filter may have become whole meanwhile, and then no other rebuild follows. */
+        /* A saved filter may have become complete meanwhile, and then no other rebuild follows. */
         rebuilder->needed = false;
-        kw_monitor_notify(&gate->upkeep);
+        kw_monitor_notify(&rebuilder->monitor);
         return;
     }
 
@@ -87,102 +97,145 @@ static void take_turn(kw_rebuilder *rebuilder) {
     rebuilder->retry_at =
         now + kw_jitter(rebuilder->backoff, SCHEDULE_JITTER_PERCENT, setup->seed + number);
     rebuilder->finished = number;
-    kw_monitor_notify(&gate->upkeep);
+    kw_monitor_notify(&rebuilder->monitor);
 }
 
 static void *run(void *argument) {
     kw_rebuilder *rebuilder = argument;
-    kw_monitor *upkeep = &rebuilder->gate->upkeep;
-    const kw_setup *setup = rebuilder->gate->setup;
-    kw_lock(&upkeep->lock);
-    while (!rebuilder->control.stopping) {
+    kw_monitor *monitor = &rebuilder->monitor;
+    const kw_setup *setup = rebuilder->setup;
+    kw_lock(&monitor->lock);
+    while (!rebuilder->stopping) {
         const kw_instant now = kw_clock_now(&setup->clock);
         const kw_instant rebuild_at = next_rebuild_at(rebuilder);
         const kw_instant save_at = setup->snapshot_path != NULL ? rebuilder->save_at : KW_FOREVER;
         if (save_at <= now) {
             rebuilder->save_at = now + SAVE_EVERY;
-            kw_unlock(&upkeep->lock);
-            (void)kw_snapshot_save(rebuilder->follower, NULL);
-            kw_lock(&upkeep->lock);
+            kw_unlock(&monitor->lock);
+            (void)kw_snapshot_save(&rebuilder->gate->snapshot, NULL);
+            kw_lock(&monitor->lock);
         } else if (rebuild_at <= now) {
             take_turn(rebuilder);
         } else {
             const kw_instant until = kw_min(rebuild_at, save_at);
-            (void)kw_monitor_wait(upkeep, kw_clock_wake_time(&setup->clock, until));
+            (void)kw_monitor_wait(monitor, kw_clock_wake_time(&setup->clock, until));
         }
     }
-    kw_unlock(&upkeep->lock);
+    kw_unlock(&monitor->lock);
     return NULL;
 }
 
-kw_status kw_rebuilder_start(kw_rebuilder *rebuilder, kw_follower *follower, kw_error *error) {
-    const kw_setup *setup = follower->gate->setup;
-    rebuilder->gate = follower->gate;
+static void wake(void *context) {
+    kw_rebuilder *rebuilder = context;
+    kw_scanner_wake(&rebuilder->scanner);
+    kw_monitor_wake(&rebuilder->monitor);
+}
+
+static void add_to_saved_filter(void *context, kw_key key, kw_change change) {
+    kw_gate_saved_add(((kw_rebuilder *)context)->gate, key, change);
+}
+
+static void end_warm_start(void *context, kw_status status, kw_duration history) {
+    (void)history;
+    kw_rebuilder *rebuilder = context;
+    if (status < 0) {
+        kw_count(rebuilder->setup, KW_COUNTER_snapshot_errors, 1);
+        kw_log(rebuilder->setup, KW_TOPIC_SNAPSHOT,
+               "scanning instead of using the saved filter: %s",
+               rebuilder->warm_start.failure.message);
+    }
+    kw_gate_saved_decide(rebuilder->gate,
+                         status == KW_OK ? KW_FILTER_COMPLETE : KW_FILTER_INCOMPLETE);
+}
+
+/* The saved filter catches up on its own cursor, after the follower has set the gate's, so between
+ * them they miss nothing. The cache is not told, so hours of old changes cost it nothing. */
+static void begin_warm_start(kw_rebuilder *rebuilder) {
+    kw_replay *replay = &rebuilder->warm_start;
+    *replay =
+        (kw_replay){.context = rebuilder, .changed = add_to_saved_filter, .ended = end_warm_start};
+    kw_snapshot_load(&rebuilder->gate->snapshot, &replay->cursor);
+    if (replay->cursor.length > 0) {
+        (void)kw_follower_replay(rebuilder->follower, replay);
+    }
+}
+
+void kw_rebuilder_init(kw_rebuilder *rebuilder, kw_setup *setup, kw_gate *gate,
+                       kw_follower *follower) {
+    rebuilder->setup = setup;
+    rebuilder->gate = gate;
     rebuilder->follower = follower;
     rebuilder->save_at = kw_clock_now(&setup->clock) + SAVE_EVERY;
     rebuilder->early_at = setup->options.early_rebuild_gap == KW_FOREVER ? KW_FOREVER : 0;
+    kw_monitor_init(&rebuilder->monitor);
+    kw_scanner_init(&rebuilder->scanner, setup, &gate->generations);
+    kw_gate_watch(gate, wake, rebuilder);
+    if (setup->snapshot_path != NULL) {
+        begin_warm_start(rebuilder);
+    }
+}
+
+kw_status kw_rebuilder_start(kw_rebuilder *rebuilder, kw_error *error) {
     return kw_thread_start(&rebuilder->thread, "kw-rebuilder", run, rebuilder, error);
 }
 
 void kw_rebuilder_stop(kw_rebuilder *rebuilder) {
     if (rebuilder->thread.running) {
-        rebuilder->control.stopping = true;
-        kw_monitor_wake(&rebuilder->gate->upkeep);
+        rebuilder->stopping = true;
+        kw_scanner_stop(&rebuilder->scanner);
+        wake(rebuilder);
         kw_thread_join(&rebuilder->thread);
     }
 }
 
 kw_status kw_rebuilder_await_first(kw_rebuilder *rebuilder, kw_error *error) {
-    kw_gate *gate = rebuilder->gate;
-    kw_lock(&gate->upkeep.lock);
-    while (rebuilder->finished == 0 && (rebuilder->needed || gate->standing != KW_FILTER_WHOLE)) {
-        (void)kw_monitor_wait(&gate->upkeep, KW_FOREVER);
+    kw_lock(&rebuilder->monitor.lock);
+    while (rebuilder->finished == 0 && (rebuilder->needed || !has_complete_filter(rebuilder))) {
+        (void)kw_monitor_wait(&rebuilder->monitor, KW_FOREVER);
     }
     const kw_status status = rebuilder->succeeded > 0 || rebuilder->error.status == KW_OK
                                  ? KW_OK
                                  : kw_pass_on(error, &rebuilder->error);
-    kw_unlock(&gate->upkeep.lock);
+    kw_unlock(&rebuilder->monitor.lock);
     return status;
 }
 
 uint64_t kw_rebuilder_request(kw_rebuilder *rebuilder) {
-    kw_monitor *upkeep = &rebuilder->gate->upkeep;
-    kw_lock(&upkeep->lock);
+    kw_monitor *monitor = &rebuilder->monitor;
+    kw_lock(&monitor->lock);
     const uint64_t number = rebuilder->begun + 1;
     rebuilder->wanted = number;
-    kw_monitor_notify(upkeep);
-    kw_unlock(&upkeep->lock);
+    kw_monitor_notify(monitor);
+    kw_unlock(&monitor->lock);
     return number;
 }
 
 kw_status kw_rebuilder_await(kw_rebuilder *rebuilder, uint64_t number, kw_instant deadline,
                              kw_error *error) {
-    kw_monitor *upkeep = &rebuilder->gate->upkeep;
-    kw_lock(&upkeep->lock);
-    while (rebuilder->finished < number && kw_monitor_wait(upkeep, deadline)) {
+    kw_monitor *monitor = &rebuilder->monitor;
+    kw_lock(&monitor->lock);
+    while (rebuilder->finished < number && kw_monitor_wait(monitor, deadline)) {
     }
     kw_status status = KW_OK;
     if (rebuilder->finished < number) {
         status = kw_fail(error, KW_ERR_TIMEOUT, "the rebuild has not ended yet%s",
-                         rebuilder->control.paused ? ": rebuilds are paused" : "");
+                         kw_scanner_is_paused(&rebuilder->scanner) ? ": rebuilds are paused" : "");
     } else if (rebuilder->succeeded < number) {
         status = kw_pass_on(error, &rebuilder->error);
     }
-    kw_unlock(&upkeep->lock);
+    kw_unlock(&monitor->lock);
     return status;
 }
 
 void kw_rebuilder_pause(kw_rebuilder *rebuilder, bool paused) {
-    rebuilder->control.paused = paused;
-    kw_monitor_wake(&rebuilder->gate->upkeep);
+    kw_scanner_pause(&rebuilder->scanner, paused);
+    wake(rebuilder);
 }
 
 void kw_rebuilder_report(kw_rebuilder *rebuilder, kw_stats *stats) {
-    kw_lock(&rebuilder->gate->upkeep.lock);
+    kw_lock(&rebuilder->monitor.lock);
     stats->rebuild_running = rebuilder->running;
     memcpy(stats->rebuild_error, rebuilder->error.message, sizeof stats->rebuild_error);
-    kw_unlock(&rebuilder->gate->upkeep.lock);
-    stats->rebuild_paused = rebuilder->control.paused;
-    stats->rebuild_keys_scanned = rebuilder->control.scanned;
-    stats->rebuild_keys_expected = rebuilder->control.expected;
+    kw_unlock(&rebuilder->monitor.lock);
+    kw_scanner_report(&rebuilder->scanner, stats);
 }

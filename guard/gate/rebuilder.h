@@ -6,14 +6,17 @@
 #include "gate/scan.h"
 
 typedef struct kw_rebuilder {
+    kw_setup *setup;
     kw_gate *gate;
     kw_follower *follower;
     kw_thread thread;
-    kw_scan_control control;
+    atomic_bool stopping;
+    kw_scanner scanner;
+    kw_replay warm_start;
 
-    /* Guarded by the gate's `upkeep`. Rebuilds are numbered from 1. */
+    kw_monitor monitor; /* guards the rest; rebuilds are numbered from 1 */
     bool running;
-    bool needed; /* the latest rebuild began with no whole filter, so open waits for its end */
+    bool needed; /* the latest rebuild began with no complete filter, so open waits for its end */
     uint64_t wanted;
     uint64_t begun;
     uint64_t finished; /* the last one that succeeded or failed, rather than was cut short */
@@ -21,17 +24,19 @@ typedef struct kw_rebuilder {
     kw_error error; /* of that one; its status is KW_OK if it succeeded */
     kw_duration backoff;
     kw_instant retry_at;
-    kw_instant early_at; /* the soonest that wear may cause another */
+    kw_instant early_at; /* the soonest that deletes or growth may cause another */
     kw_instant save_at;
 } kw_rebuilder;
 
-/* `rebuilder` starts zeroed. */
-kw_status kw_rebuilder_start(kw_rebuilder *rebuilder, kw_follower *follower, kw_error *error);
+/* Before the follower starts, and with `rebuilder` zeroed. Loads the saved filter, if any. */
+void kw_rebuilder_init(kw_rebuilder *rebuilder, kw_setup *setup, kw_gate *gate,
+                       kw_follower *follower);
+kw_status kw_rebuilder_start(kw_rebuilder *rebuilder, kw_error *error);
 
 /* Interrupts any scan. Does nothing if it never started. */
 void kw_rebuilder_stop(kw_rebuilder *rebuilder);
 
-/* Waits until the filter is whole, or a rebuild has failed. */
+/* Waits until the filter is complete, or a rebuild has failed. */
 kw_status kw_rebuilder_await_first(kw_rebuilder *rebuilder, kw_error *error);
 
 /* Asks for a rebuild that begins after this call, and returns its number. */

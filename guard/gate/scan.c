@@ -1,5 +1,7 @@
 #include "gate/scan.h"
 
+#include "base/errors.h"
+#include "base/hot.h"
 #include "filter/for_gate.h"
 #include "gate/spelling.h"
 
@@ -13,10 +15,11 @@
 #define BATCH_KEYS 256
 #define KEYS_PER_PROGRESS 65536
 
-typedef struct scanner {
+typedef struct scan_run {
     kw_scan scan; /* first, so that the callbacks find the rest */
-    kw_gate *gate;
-    kw_scan_control *control;
+    kw_setup *setup;
+    kw_generations *generations;
+    kw_scanner *scanner;
     uint64_t resets;
     uint64_t scanned;
     uint64_t reported;
@@ -25,36 +28,36 @@ typedef struct scanner {
     const kw_filter *next;
     size_t count;
     uint64_t prepared[BATCH_KEYS];
-} scanner;
+} scan_run;
 
 static bool is_cancelled(kw_scan *scan) {
-    const scanner *self = (const scanner *)scan;
-    return atomic_load_explicit(&self->control->stopping, memory_order_relaxed) ||
-           atomic_load_explicit(&self->gate->resets, memory_order_relaxed) != self->resets;
+    const scan_run *self = (const scan_run *)scan;
+    return atomic_load_explicit(&self->scanner->stopping, memory_order_relaxed) ||
+           kw_generations_resets(self->generations) != self->resets;
 }
 
-static void report_progress(scanner *self) {
-    const kw_guard_options *options = &self->gate->setup->options;
+static void report_progress(scan_run *self) {
+    const kw_guard_options *options = &self->setup->options;
     self->reported = self->scanned;
     if (options->progress != NULL) {
-        options->progress(options->context, self->scanned, self->control->expected);
+        options->progress(options->context, self->scanned, self->scanner->expected);
     }
 }
 
-static void wait_while_held(scanner *self) {
-    const kw_clock *clock = &self->gate->setup->clock;
-    kw_monitor *upkeep = &self->gate->upkeep;
-    kw_lock(&upkeep->lock);
+static void wait_while_held(scan_run *self) {
+    const kw_clock *clock = &self->setup->clock;
+    kw_monitor *monitor = &self->scanner->monitor;
+    kw_lock(&monitor->lock);
     while (!is_cancelled(&self->scan) &&
-           (self->control->paused || kw_clock_now(clock) < self->throttled_until)) {
-        const kw_instant until = self->control->paused ? KW_FOREVER : self->throttled_until;
-        (void)kw_monitor_wait(upkeep, kw_clock_wake_time(clock, until));
+           (self->scanner->paused || kw_clock_now(clock) < self->throttled_until)) {
+        const kw_instant until = self->scanner->paused ? KW_FOREVER : self->throttled_until;
+        (void)kw_monitor_wait(monitor, kw_clock_wake_time(clock, until));
     }
-    kw_unlock(&upkeep->lock);
+    kw_unlock(&monitor->lock);
 }
 
-static void throttle(scanner *self, size_t keys) {
-    const kw_setup *setup = self->gate->setup;
+static void throttle(scan_run *self, size_t keys) {
+    const kw_setup *setup = self->setup;
     const uint64_t rate = setup->options.scan_keys_per_second;
     if (rate != 0) {
         /* A little credit makes up for late wake-ups; a stall earns no burst. */
@@ -65,14 +68,14 @@ static void throttle(scanner *self, size_t keys) {
     }
 }
 
-static void flush(scanner *self) {
-    kw_gate_next_add(self->gate, self->prepared, self->count);
+static void flush(scan_run *self) {
+    kw_generations_add_scanned(self->generations, self->prepared, self->count);
     self->scanned += self->count;
-    atomic_store_explicit(&self->control->scanned, self->scanned, memory_order_relaxed);
+    atomic_store_explicit(&self->scanner->scanned, self->scanned, memory_order_relaxed);
     self->count = 0;
 }
 
-KW_HOT kw_status take(scanner *self, kw_bytes canonical) {
+KW_HOT kw_status take(scan_run *self, kw_bytes canonical) {
     self->prepared[self->count++] = kw_filter_prepare_add(self->next, canonical);
     if (self->count == BATCH_KEYS) {
         flush(self);
@@ -81,18 +84,18 @@ KW_HOT kw_status take(scanner *self, kw_bytes canonical) {
         }
         throttle(self, BATCH_KEYS);
     }
-    if (atomic_load_explicit(&self->control->paused, memory_order_relaxed)) {
+    if (atomic_load_explicit(&self->scanner->paused, memory_order_relaxed)) {
         wait_while_held(self);
     }
     return is_cancelled(&self->scan) ? KW_ERR_CANCELLED : KW_OK;
 }
 
 static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
-    scanner *self = (scanner *)scan;
+    scan_run *self = (scan_run *)scan;
     char scratch[KW_SCRATCH_BYTES];
     kw_bytes canonical;
-    const kw_status status = kw_spell_stored(&self->gate->setup->source, (kw_bytes){key, length},
-                                             scratch, &canonical, &self->failure);
+    const kw_status status = kw_spell_stored(&self->setup->source, (kw_bytes){key, length}, scratch,
+                                             &canonical, &self->failure);
     if (status != KW_OK) {
         return status != KW_ABSENT ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
     }
@@ -100,23 +103,22 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
 }
 
 static kw_status on_add_int64(kw_scan *scan, int64_t key) {
-    scanner *self = (scanner *)scan;
-    char digits[KW_INT64_TEXT_BYTES];
-    const kw_bytes text = kw_int64_format(key, digits);
-    return self->gate->setup->source.key_kind == KW_KEY_CUSTOM
-               ? on_add(scan, text.data, text.length)
-               : take(self, text);
+    scan_run *self = (scan_run *)scan;
+    char digits[KW_DECIMAL_BYTES];
+    const kw_bytes text = kw_decimal_signed(key, digits);
+    return self->setup->source.key_kind == KW_KEY_CUSTOM ? on_add(scan, text.data, text.length)
+                                                         : take(self, text);
 }
 
 /* The last filter knows best, and costs the database nothing, unless it missed changes or is so
  * full that it cannot tell new keys from old. */
-static uint64_t expected_keys(scanner *self) {
-    const kw_source *source = &self->gate->setup->source;
-    kw_generation current;
-    const kw_standing standing = kw_gate_current(self->gate, &current);
+static uint64_t expected_keys(scan_run *self) {
+    const kw_source *source = &self->setup->source;
+    kw_generation_info current;
+    const kw_filter_state state = kw_generations_describe(self->generations, &current);
     uint64_t counted = 0;
     kw_error ignored; /* if it matters, the scan fails too */
-    if ((standing != KW_FILTER_WHOLE || current.keys > current.capacity) && source->count != NULL &&
+    if ((state != KW_FILTER_COMPLETE || current.keys > current.capacity) && source->count != NULL &&
         source->count(source->context, &self->scan, &counted, &ignored) == KW_OK) {
         return counted;
     }
@@ -124,25 +126,27 @@ static uint64_t expected_keys(scanner *self) {
 }
 
 /* Leaves the next filter with the gate only if it returns KW_OK. */
-static kw_status fill_next(scanner *self, uint64_t keys, kw_generation *next, kw_error *error) {
-    const kw_setup *setup = self->gate->setup;
+static kw_status fill_next(scan_run *self, uint64_t keys, kw_generation_info *next,
+                           kw_error *error) {
+    const kw_setup *setup = self->setup;
     const double wanted = (double)keys * (1 + setup->options.headroom);
     kw_filter_options options = KW_FILTER_OPTIONS_INIT;
     options.capacity = (uint64_t)(wanted < MIN_CAPACITY   ? MIN_CAPACITY
                                   : wanted > MAX_CAPACITY ? MAX_CAPACITY
                                                           : wanted);
     options.error_rate = setup->options.error_rate;
-    *next = (kw_generation){.capacity = options.capacity, .began = kw_clock_now(&setup->clock)};
+    *next =
+        (kw_generation_info){.capacity = options.capacity, .began = kw_clock_now(&setup->clock)};
     kw_status status = kw_filter_open(&next->filter, &options, error);
     if (status != KW_OK) {
         return status;
     }
     /* Visible first: a write that the scan does not see is then reported into it. */
-    self->resets = kw_gate_next_begin(self->gate, next->filter);
+    self->resets = kw_generations_begin(self->generations, next->filter);
     self->next = next->filter;
     self->scanned = 0;
     self->reported = 0;
-    self->control->scanned = 0;
+    self->scanner->scanned = 0;
     kw_error_reset(error);
     status = setup->source.scan(setup->source.context, &self->scan, error);
     flush(self);
@@ -154,29 +158,42 @@ static kw_status fill_next(scanner *self, uint64_t keys, kw_generation *next, kw
         report_progress(self);
         return KW_OK;
     }
-    kw_gate_next_abandon(self->gate);
+    kw_generations_abandon(self->generations);
     return is_cancelled(&self->scan) ? KW_CONFLICT : kw_callback_failed(error, status, "the scan");
 }
 
-kw_status kw_scan_rebuild(kw_gate *gate, kw_scan_control *control, kw_error *error) {
-    scanner self = {
+kw_status kw_scanner_rebuild(kw_scanner *scanner, kw_error *error) {
+    scan_run self = {
         .scan = {sizeof self.scan, on_add, on_add_int64, is_cancelled},
-        .gate = gate,
-        .control = control,
-        .resets = gate->resets,
+        .setup = scanner->setup,
+        .generations = scanner->generations,
+        .scanner = scanner,
+        .resets = kw_generations_resets(scanner->generations),
     };
-    control->scanned = 0;
-    control->expected = expected_keys(&self);
-    const bool blind = gate->standing == KW_FILTER_NONE && gate->setup->source.count == NULL;
-    kw_generation next;
-    kw_status status = fill_next(&self, blind ? FIRST_GUESS : control->expected, &next, error);
+    scanner->scanned = 0;
+    scanner->expected = expected_keys(&self);
+    kw_generation_info next;
+    const bool blind = kw_generations_describe(self.generations, &next) == KW_FILTER_NONE &&
+                       self.setup->source.count == NULL;
+    kw_status status = fill_next(&self, blind ? FIRST_GUESS : scanner->expected, &next, error);
     if (status == KW_OK && next.keys > next.capacity) {
-        kw_gate_next_abandon(gate);
-        control->expected = next.keys;
+        kw_generations_abandon(self.generations);
+        scanner->expected = next.keys;
         status = fill_next(&self, next.keys, &next, error);
     }
     if (status != KW_OK) {
         return status;
     }
-    return kw_gate_next_commit(gate, &next, self.resets) ? KW_OK : KW_CONFLICT;
+    return kw_generations_commit(self.generations, &next, self.resets) ? KW_OK : KW_CONFLICT;
+}
+
+void kw_scanner_init(kw_scanner *scanner, kw_setup *setup, kw_generations *generations) {
+    *scanner = (kw_scanner){.setup = setup, .generations = generations};
+    kw_monitor_init(&scanner->monitor);
+}
+
+void kw_scanner_report(const kw_scanner *scanner, kw_stats *stats) {
+    stats->rebuild_paused = scanner->paused;
+    stats->rebuild_keys_scanned = scanner->scanned;
+    stats->rebuild_keys_expected = scanner->expected;
 }

@@ -2,17 +2,41 @@
 #ifndef KW_GATE_SCAN_H
 #define KW_GATE_SCAN_H
 
-#include "gate/gate.h"
+#include "gate/generations.h"
 
-/* How other threads steer and watch a scan. Changes to the flags wake the gate's `upkeep`. */
-typedef struct kw_scan_control {
+/* Runs one scan at a time, which other threads can steer and watch. */
+typedef struct kw_scanner {
+    kw_setup *setup;
+    kw_generations *generations;
     atomic_bool stopping;
     atomic_bool paused;
     _Atomic uint64_t scanned;
     _Atomic uint64_t expected;
-} kw_scan_control;
+    kw_monitor monitor; /* on which a paused or throttled scan waits */
+} kw_scanner;
 
-/* KW_CONFLICT if a reset or `stopping` cut it short. Unless it succeeds, the filter stays. */
-kw_status kw_scan_rebuild(kw_gate *gate, kw_scan_control *control, kw_error *error);
+void kw_scanner_init(kw_scanner *scanner, kw_setup *setup, kw_generations *generations);
+
+/* KW_CONFLICT if a reset or a stop cut it short. Unless it succeeds, the filter stays. */
+kw_status kw_scanner_rebuild(kw_scanner *scanner, kw_error *error);
+
+/* These two take effect on a scan that is waiting only with kw_scanner_wake, as does a reset. */
+static inline void kw_scanner_stop(kw_scanner *scanner) {
+    scanner->stopping = true;
+}
+
+static inline void kw_scanner_pause(kw_scanner *scanner, bool paused) {
+    scanner->paused = paused;
+}
+
+static inline void kw_scanner_wake(kw_scanner *scanner) {
+    kw_monitor_wake(&scanner->monitor);
+}
+
+static inline bool kw_scanner_is_paused(const kw_scanner *scanner) {
+    return scanner->paused;
+}
+
+void kw_scanner_report(const kw_scanner *scanner, kw_stats *stats);
 
 #endif

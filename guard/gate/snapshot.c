@@ -1,6 +1,7 @@
 #include "gate/snapshot.h"
 
-#include "base/bytes.h"
+#include "base/counters.h"
+#include "base/errors.h"
 #include "filter/for_gate.h"
 
 #include <stdlib.h>
@@ -24,8 +25,14 @@ kw_status kw_snapshot_note_parse(kw_bytes stored, kw_snapshot_note *note, kw_err
     return note->began >= 0 ? KW_OK : kw_fail(error, KW_ERR_CORRUPT, "its date is before 1970");
 }
 
-static kw_status adopt(kw_follower *follower, kw_filter *filter, kw_bytes stored, kw_error *error) {
-    const kw_setup *setup = follower->gate->setup;
+void kw_snapshot_init(kw_snapshot *snapshot, kw_setup *setup, kw_generations *generations,
+                      kw_trust *trust) {
+    *snapshot = (kw_snapshot){.setup = setup, .generations = generations, .trust = trust};
+}
+
+static kw_status adopt(kw_snapshot *snapshot, kw_filter *filter, kw_bytes stored, kw_cursor *cursor,
+                       kw_error *error) {
+    const kw_setup *setup = snapshot->setup;
     kw_snapshot_note note = {0};
     kw_filter_info info = KW_FILTER_INFO_INIT;
     kw_status status = kw_snapshot_note_parse(stored, &note, error);
@@ -42,26 +49,25 @@ static kw_status adopt(kw_follower *follower, kw_filter *filter, kw_bytes stored
     if (info.error_rate != setup->options.error_rate) {
         return kw_fail(error, KW_ERR_INVALID, "it was made for another error_rate");
     }
-    if (!setup->options.sole_writer &&
-        kw_cursor_set(&follower->saved_cursor, note.cursor) != KW_OK) {
+    if (!setup->options.sole_writer && kw_cursor_set(cursor, note.cursor) != KW_OK) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for its cursor");
     }
     const kw_duration age = kw_max(0, kw_clock_wall(&setup->clock) - note.began);
-    const kw_generation saved = {filter, info.capacity, note.keys,
-                                 kw_clock_now(&setup->clock) - age};
-    kw_gate_saved_adopt(follower->gate, &saved);
+    const kw_generation_info saved = {filter, info.capacity, note.keys,
+                                      kw_clock_now(&setup->clock) - age};
+    kw_generations_start_from(snapshot->generations, &saved);
     return KW_OK;
 }
 
-void kw_snapshot_load(kw_follower *follower) {
-    kw_setup *setup = follower->gate->setup;
+void kw_snapshot_load(kw_snapshot *snapshot, kw_cursor *cursor) {
+    kw_setup *setup = snapshot->setup;
     kw_filter *filter = NULL;
     void *note = NULL;
     size_t length = 0;
     kw_error error;
     kw_status status = kw_filter_load_noted(&filter, &note, &length, setup->snapshot_path, &error);
     if (status == KW_OK) {
-        status = adopt(follower, filter, (kw_bytes){note, length}, &error);
+        status = adopt(snapshot, filter, (kw_bytes){note, length}, cursor, &error);
         free(note);
     }
     if (status != KW_OK && status != KW_ABSENT) {
@@ -72,8 +78,8 @@ void kw_snapshot_load(kw_follower *follower) {
     }
 }
 
-static kw_status write_file(const kw_setup *setup, const kw_generation *current, kw_bytes cursor,
-                            kw_error *error) {
+static kw_status write_file(const kw_setup *setup, const kw_generation_info *current,
+                            kw_bytes cursor, kw_error *error) {
     const size_t length = AT_CURSOR + cursor.length;
     uint8_t *note = malloc(length);
     if (note == NULL) {
@@ -91,46 +97,45 @@ static kw_status write_file(const kw_setup *setup, const kw_generation *current,
     return status;
 }
 
-static kw_status save(kw_follower *follower, kw_error *error) {
-    kw_gate *gate = follower->gate;
-    const uint64_t resets = gate->resets;
+static kw_status save(kw_snapshot *snapshot, kw_error *error) {
+    const uint64_t discards = snapshot->discards;
     /* The cursor first: the filter that is read afterwards holds at least what lies before it. */
     kw_cursor cursor = {0};
-    if (kw_follower_position(follower, &cursor) != KW_OK) {
+    if (kw_trust_position(snapshot->trust, &cursor) != KW_OK) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory");
     }
-    kw_generation current;
+    kw_generation_info current;
     const kw_status status =
-        kw_gate_current(gate, &current) == KW_FILTER_WHOLE
-            ? write_file(gate->setup, &current, kw_cursor_bytes(&cursor), error)
-            : kw_fail(error, KW_BUSY, "there is no whole filter until a rebuild has ended");
+        kw_generations_describe(snapshot->generations, &current) == KW_FILTER_COMPLETE
+            ? write_file(snapshot->setup, &current, kw_cursor_bytes(&cursor), error)
+            : kw_fail(error, KW_BUSY, "there is no complete filter until a rebuild has ended");
     kw_cursor_clear(&cursor);
-    if (status == KW_OK && gate->resets != resets) {
-        kw_snapshot_discard(gate->setup);
-        return kw_fail(error, KW_BUSY, "the filter was demoted meanwhile");
+    if (status == KW_OK && snapshot->discards != discards) {
+        kw_snapshot_discard(snapshot);
+        return kw_fail(error, KW_BUSY, "the filter became incomplete meanwhile");
     }
     return status;
 }
 
-kw_status kw_snapshot_save(kw_follower *follower, kw_error *error) {
-    kw_gate *gate = follower->gate;
+kw_status kw_snapshot_save(kw_snapshot *snapshot, kw_error *error) {
     kw_error cause;
-    kw_lock(&gate->keep_lock);
-    const kw_status status = save(follower, &cause);
-    kw_unlock(&gate->keep_lock);
+    kw_generations_pin(snapshot->generations);
+    const kw_status status = save(snapshot, &cause);
+    kw_generations_unpin(snapshot->generations);
     if (status == KW_OK) {
         return KW_OK;
     }
     (void)kw_fail(&cause, status, "cannot save the filter: %s", cause.message);
     if (status != KW_BUSY) {
-        kw_count(gate->setup, KW_COUNTER_snapshot_errors, 1);
-        kw_log(gate->setup, KW_TOPIC_SNAPSHOT, "%s", cause.message);
+        kw_count(snapshot->setup, KW_COUNTER_snapshot_errors, 1);
+        kw_log(snapshot->setup, KW_TOPIC_SNAPSHOT, "%s", cause.message);
     }
     return kw_pass_on(error, &cause);
 }
 
-void kw_snapshot_discard(const kw_setup *setup) {
-    if (setup->snapshot_path != NULL) {
-        (void)unlink(setup->snapshot_path);
+void kw_snapshot_discard(kw_snapshot *snapshot) {
+    snapshot->discards++;
+    if (snapshot->setup->snapshot_path != NULL) {
+        (void)unlink(snapshot->setup->snapshot_path);
     }
 }

@@ -2,7 +2,14 @@
 #ifndef KW_GATE_SNAPSHOT_H
 #define KW_GATE_SNAPSHOT_H
 
-#include "gate/follower.h"
+#include "gate/generations.h"
+
+typedef struct kw_snapshot {
+    kw_setup *setup;
+    kw_generations *generations;
+    kw_trust *trust;
+    _Atomic uint64_t discards;
+} kw_snapshot;
 
 typedef struct kw_snapshot_note {
     uint64_t identity;
@@ -14,14 +21,17 @@ typedef struct kw_snapshot_note {
 /* The cursor points into `stored`. */
 kw_status kw_snapshot_note_parse(kw_bytes stored, kw_snapshot_note *note, kw_error *error);
 
-/* Before the threads start: gives the saved filter to the gate and its cursor to the follower. A
- * file that cannot be used is logged, and the scan then does the job. */
-void kw_snapshot_load(kw_follower *follower);
+void kw_snapshot_init(kw_snapshot *snapshot, kw_setup *setup, kw_generations *generations,
+                      kw_trust *trust);
 
-/* KW_BUSY if there is no whole filter to save. Failures are also counted and logged. */
-kw_status kw_snapshot_save(kw_follower *follower, kw_error *error);
+/* Before the threads start: makes the saved filter the current one, and sets the cursor that it was
+ * saved with. A file that cannot be used is logged, and the scan then does the job. */
+void kw_snapshot_load(kw_snapshot *snapshot, kw_cursor *cursor);
 
-/* For a reset that the feed will not repeat to the next start. */
-void kw_snapshot_discard(const kw_setup *setup);
+/* KW_BUSY if there is no complete filter to save. Failures are also counted and logged. */
+kw_status kw_snapshot_save(kw_snapshot *snapshot, kw_error *error);
+
+/* Removes the file, and what a save that is under way would leave. */
+void kw_snapshot_discard(kw_snapshot *snapshot);
 
 #endif

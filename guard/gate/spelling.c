@@ -1,15 +1,6 @@
 #include "gate/spelling.h"
 
-#include "base/bytes.h"
-
 #include <stdlib.h>
-
-/* Numbers of this many digits always fit. */
-#define SAFE_DIGITS 18
-
-static bool is_digit(char character) {
-    return character >= '0' && character <= '9';
-}
 
 static bool is_space(char character) {
     return character == ' ' || (character >= '\t' && character <= '\r');
@@ -34,7 +25,7 @@ bool kw_int64_parse(kw_bytes text, int64_t *number) {
     }
     int64_t negated = 0; /* the negative range is the larger one */
     for (; at < end; at++) {
-        if (!is_digit(characters[at]) || __builtin_mul_overflow(negated, 10, &negated) ||
+        if (!kw_is_digit(characters[at]) || __builtin_mul_overflow(negated, 10, &negated) ||
             __builtin_sub_overflow(negated, characters[at] - '0', &negated)) {
             return false;
         }
@@ -43,66 +34,13 @@ bool kw_int64_parse(kw_bytes text, int64_t *number) {
     return negative || !__builtin_sub_overflow(0, negated, number);
 }
 
-/* The digits of a number under 10^8, the first in the lowest byte. It is split into halves, pairs
- * and digits, all lanes at once; the factors divide by 100 and by 10. */
-static uint64_t eight_digits(uint64_t number) {
-    const uint64_t halves = number / 10000 | number % 10000 << 32;
-    const uint64_t hundreds = halves * 10486 >> 20 & UINT64_C(0x0000007f0000007f);
-    const uint64_t pairs = hundreds | (halves - 100 * hundreds) << 16;
-    const uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000f000f000f000f);
-    return tens | (pairs - 10 * tens) << 8;
-}
-
-/* A scan formats every key, and snprintf would take longer than the database does. */
-kw_bytes kw_int64_format(int64_t number, char *text) {
-    char *const end = text + KW_INT64_TEXT_BYTES;
-    char *at = end;
-    uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
-    uint64_t digits;
-    do {
-        digits = eight_digits(rest % 100000000);
-        at -= sizeof digits;
-        kw_put_u64((uint8_t *)at, digits | '0' * UINT64_C(0x0101010101010101));
-        rest /= 100000000;
-    } while (rest != 0);
-    at += __builtin_ctzll(digits | UINT64_C(1) << 56) / 8; /* past zeros, but not the last digit */
-    if (number < 0) {
-        *--at = '-';
-    }
-    return (kw_bytes){at, (size_t)(end - at)};
-}
-
-static bool are_eight_digits(const char *characters) {
-    const uint64_t each = UINT64_C(0x0101010101010101);
-    const uint64_t bytes = kw_get_u64((const uint8_t *)characters);
-    /* Below '0' the difference borrows, and above '9' the sum reaches the top bit. */
-    return (((bytes - '0' * each) | (bytes + (0x7f - '9') * each)) & 0x80 * each) == 0;
-}
-
-static bool is_plain_number(kw_bytes key) {
-    const char *characters = key.data;
-    if (key.length == 0 || key.length > SAFE_DIGITS || characters[0] == '0') {
-        return false;
-    }
-    if (key.length >= 8) {
-        return are_eight_digits(characters) && are_eight_digits(characters + key.length - 8) &&
-               (key.length <= 16 || are_eight_digits(characters + 8));
-    }
-    for (size_t i = 0; i < key.length; i++) {
-        if (!is_digit(characters[i])) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static kw_status spell_int64(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
     (void)context;
     int64_t number = 0;
-    if (is_plain_number(key)) {
+    if (kw_decimal_is_plain(key)) {
         *canonical = key;
     } else if (kw_int64_parse(key, &number)) {
-        *canonical = kw_int64_format(number, scratch);
+        *canonical = kw_decimal_signed(number, scratch);
     } else {
         return KW_ABSENT;
     }

@@ -2,10 +2,11 @@
 #ifndef KW_GATE_SPELLING_H
 #define KW_GATE_SPELLING_H
 
+#include "base/decimal.h"
+
 #include <keyweir/keyweir.h>
 
 #define KW_SCRATCH_BYTES (KW_MAX_KEY_BYTES + KW_SPELL_SLACK)
-#define KW_INT64_TEXT_BYTES 24 /* three groups of eight digits */
 
 /* Sets `spell` for the built-in kinds of key, so that all kinds are used alike. */
 void kw_spelling_choose(kw_source *source);
@@ -45,8 +46,5 @@ kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, 
 
 /* False unless it is a spelling that KW_KEY_INT64 accepts. */
 bool kw_int64_parse(kw_bytes text, int64_t *number);
-
-/* Writes at the end of `text`, which has KW_INT64_TEXT_BYTES. */
-kw_bytes kw_int64_format(int64_t number, char *text);
 
 #endif

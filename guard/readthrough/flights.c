@@ -1,5 +1,6 @@
 #include "readthrough/flights.h"
 
+#include "base/errors.h"
 #include "gate/misses.h"
 
 /* Only sizes the buckets, since flights are not copied in. */
@@ -40,7 +41,7 @@ static kw_flight *find(kw_flights *flights, kw_key key) {
 }
 
 static pthread_mutex_t *lock_of(kw_flights *flights, kw_key key) {
-    return &kw_gate_stripe(flights->gate, key)->lock;
+    return kw_gate_lock_of(flights->gate, key);
 }
 
 static void detach(kw_flights *flights, kw_flight *flight) {
@@ -90,7 +91,7 @@ static kw_flight *take_off(kw_flights *flights, kw_key key, const kw_passenger *
 static kw_seat board(kw_flights *flights, kw_key key, const kw_passenger *passenger,
                      kw_flight **flight) {
     const kw_setup *setup = flights->gate->setup;
-    if (passenger->trusted && kw_misses_hold_locked(flights->gate, key)) {
+    if (passenger->trusted && kw_misses_hold_locked(&flights->gate->misses, key)) {
         return KW_SEAT_REMEMBERED;
     }
     const kw_instant now = kw_clock_now(&setup->clock);
@@ -140,7 +141,7 @@ void kw_flight_land(kw_flights *flights, kw_flight *flight, kw_status status, kw
     kw_lock(lock);
     if (flight->attached) {
         if (status == KW_ABSENT) {
-            kw_misses_remember(flights->gate, flight->node.key, flight->node.stamp);
+            kw_misses_remember(&flights->gate->misses, flight->node.key, flight->node.stamp);
         }
         detach(flights, flight);
     }

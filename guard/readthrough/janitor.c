@@ -5,8 +5,8 @@
 
 /* Returns whether it got anywhere. */
 static bool clean_oldest(kw_store *store, kw_instant deadline) {
-    kw_parcel parcel;
-    kw_backlog_pack_oldest(&store->dirty, &parcel);
+    kw_key_batch parcel;
+    kw_pending_take_oldest(&store->dirty, &parcel);
     return parcel.count == 0 || kw_store_clean(store, &parcel, deadline, true) > 0;
 }
 
@@ -23,7 +23,7 @@ static void *run(void *argument) {
             (void)kw_monitor_wait(&store->upkeep, kw_clock_wake_time(clock, store->probe_at));
             continue;
         }
-        const bool idle = kw_backlog_count(&store->dirty) == 0;
+        const bool idle = kw_pending_count(&store->dirty) == 0;
         if (!probing && (idle || kw_now() < retry_at)) {
             (void)kw_monitor_wait(&store->upkeep, idle ? KW_FOREVER : retry_at);
             continue;
@@ -36,7 +36,7 @@ static void *run(void *argument) {
         }
         /* Logged from here because overflows happen under a stripe lock. */
         const uint64_t seen = overflows;
-        overflows = kw_slots_total(&store->setup->slots, KW_COUNTER_dirty_overflows);
+        overflows = kw_records_total(&store->setup->records, KW_COUNTER_dirty_overflows);
         if (overflows != seen) {
             kw_log(store->setup, KW_TOPIC_DIRTY_OVERFLOW,
                    "the dirty set is full, so earlier cache entries no longer count");
@@ -46,10 +46,10 @@ static void *run(void *argument) {
     kw_unlock(&store->upkeep.lock);
 
     const kw_instant deadline = kw_now() + LAST_TRY_TIMEOUT;
-    if (kw_store_breaker_is_open(store) && kw_backlog_count(&store->dirty) > 0) {
+    if (kw_store_breaker_is_open(store) && kw_pending_count(&store->dirty) > 0) {
         kw_store_probe(store);
     }
-    while (kw_backlog_count(&store->dirty) > 0 && kw_now() < deadline &&
+    while (kw_pending_count(&store->dirty) > 0 && kw_now() < deadline &&
            clean_oldest(store, deadline)) {
     }
     return NULL;

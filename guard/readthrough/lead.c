@@ -3,6 +3,7 @@
  * The claim is an entry that was in the cache before the load began: a lease of ours, or the entry
  * that is being replaced. The result is stored only by swapping that very entry, and a writer's
  * remove destroys it, so a load that raced a write stores nothing. */
+#include "base/counters.h"
 #include "base/random.h"
 #include "readthrough/visit.h"
 
@@ -215,7 +216,7 @@ static void release_claims(kw_visit *visit) {
     for (size_t i = 0; i < count; i++) {
         const kw_lookup *lookup = (const kw_lookup *)visit->requests[i];
         if (lookup->request.status != KW_OK &&
-            kw_backlog_mark(&store->dirty, kw_lookup_cache_key(lookup))) {
+            kw_pending_mark(&store->dirty, kw_lookup_cache_key(lookup))) {
             kw_monitor_wake(&store->upkeep);
         }
     }

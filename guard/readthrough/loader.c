@@ -1,5 +1,6 @@
 #include "readthrough/loader.h"
 
+#include "base/errors.h"
 #include "gate/spelling.h"
 
 static kw_status on_found(kw_load *load, const void *value, size_t length) {

@@ -46,14 +46,14 @@ kw_gate_listener kw_readthrough_listener(kw_readthrough *through) {
 
 /* Packs keys from `*next` on, until the parcel is full or they run out. */
 static void pack(kw_store *store, const kw_bytes *keys, size_t count, size_t *next,
-                 kw_parcel *parcel) {
-    kw_parcel_empty(parcel);
+                 kw_key_batch *parcel) {
+    kw_key_batch_empty(parcel);
     for (; *next < count; ++*next) {
         char scratch[KW_SCRATCH_BYTES];
         char room[KW_CACHE_KEY_BYTES];
         kw_bytes key;
         if (kw_spell_stored(&store->setup->source, keys[*next], scratch, &key, NULL) == KW_OK &&
-            !kw_backlog_pack(&store->dirty, kw_store_key(store, kw_key_of(store->setup, key), room),
+            !kw_pending_take(&store->dirty, kw_store_key(store, kw_key_of(store->setup, key), room),
                              parcel)) {
             return;
         }
@@ -67,13 +67,13 @@ void kw_readthrough_remove(kw_readthrough *through, const kw_bytes *keys, size_t
         return;
     }
     for (size_t next = 0; next < count && kw_now() < deadline;) {
-        kw_parcel parcel;
+        kw_key_batch parcel;
         pack(store, keys, count, &next, &parcel);
         if (kw_store_clean(store, &parcel, deadline, false) < parcel.count) {
             break;
         }
     }
-    if (kw_backlog_count(&store->dirty) > 0) {
+    if (kw_pending_count(&store->dirty) > 0) {
         kw_monitor_wake(&store->upkeep);
     }
 }

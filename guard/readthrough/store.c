@@ -1,5 +1,8 @@
 #include "readthrough/store.h"
 
+#include "base/counters.h"
+#include "base/errors.h"
+#include "base/hot.h"
 #include "base/random.h"
 
 #include <inttypes.h>
@@ -22,12 +25,12 @@ kw_status kw_store_init(kw_store *store, kw_setup *setup, kw_error *error) {
     store->era = era;
     store->serials = era;
     return status == KW_OK && kw_store_exists(store)
-               ? kw_backlog_init(&store->dirty, setup->options.max_dirty_bytes, error)
+               ? kw_pending_init(&store->dirty, setup->options.max_dirty_bytes, error)
                : status;
 }
 
 void kw_store_destroy(kw_store *store) {
-    kw_backlog_destroy(&store->dirty);
+    kw_pending_destroy(&store->dirty);
 }
 
 void kw_store_distrust(kw_store *store, kw_duration ago) {
@@ -40,7 +43,7 @@ void kw_store_distrust(kw_store *store, kw_duration ago) {
 }
 
 void kw_store_mark_dirty(kw_store *store, kw_key cache_key) {
-    if (!kw_backlog_mark(&store->dirty, cache_key)) {
+    if (!kw_pending_mark(&store->dirty, cache_key)) {
         kw_count(store->setup, KW_COUNTER_dirty_overflows, 1);
         kw_store_distrust(store, 0);
     }
@@ -203,10 +206,10 @@ void kw_store_call(kw_store *store, kw_operation operation, kw_cache_request *co
     }
 }
 
-size_t kw_store_clean(kw_store *store, const kw_parcel *parcel, kw_instant deadline,
+size_t kw_store_clean(kw_store *store, const kw_key_batch *parcel, kw_instant deadline,
                       bool in_background) {
-    kw_cache_request requests[KW_PARCEL_KEYS];
-    kw_cache_request *pointers[KW_PARCEL_KEYS];
+    kw_cache_request requests[KW_KEY_BATCH_KEYS];
+    kw_cache_request *pointers[KW_KEY_BATCH_KEYS];
     for (size_t i = 0; i < parcel->count; i++) {
         requests[i] = (kw_cache_request){.size = sizeof *requests, .key = parcel->keys[i]};
         pointers[i] = &requests[i];
@@ -216,7 +219,7 @@ size_t kw_store_clean(kw_store *store, const kw_parcel *parcel, kw_instant deadl
     size_t cleaned = 0;
     for (size_t i = 0; i < parcel->count; i++) {
         if (requests[i].status == KW_OK) {
-            kw_backlog_settle(&store->dirty, parcel, i);
+            kw_pending_settle(&store->dirty, parcel, i);
             cleaned++;
         }
     }
@@ -241,7 +244,7 @@ void kw_store_probe(kw_store *store) {
 }
 
 void kw_store_report(kw_store *store, kw_stats *stats) {
-    stats->dirty_keys = kw_backlog_count(&store->dirty);
+    stats->dirty_keys = kw_pending_count(&store->dirty);
     stats->breaker_open = kw_store_breaker_is_open(store);
     kw_lock(&store->upkeep.lock);
     memcpy(stats->cache_error, store->error.message, sizeof stats->cache_error);

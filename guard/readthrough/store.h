@@ -2,7 +2,8 @@
 #ifndef KW_READTHROUGH_STORE_H
 #define KW_READTHROUGH_STORE_H
 
-#include "base/backlog.h"
+#include "base/key.h"
+#include "base/pending.h"
 #include "base/setup.h"
 #include "readthrough/entry.h"
 
@@ -37,7 +38,7 @@ typedef struct kw_store {
     _Atomic uint64_t era;
     _Atomic uint32_t failures; /* in a row; the breaker is open from KW_BREAKER_FAILURES */
 
-    alignas(KW_CACHE_LINE) kw_backlog dirty; /* cache keys, under their canonical key's hash */
+    alignas(KW_CACHE_LINE) kw_pending dirty; /* cache keys, under their canonical key's hash */
     _Atomic uint64_t serials;
     _Atomic kw_instant probe_at; /* while the breaker is open */
     kw_monitor upkeep;           /* woken when there is background work; guards the rest */
@@ -69,7 +70,7 @@ static inline kw_key kw_store_key(const kw_store *store, kw_key key, char *room)
 /* Ask before reading the cache: a key is clean only once its old entry is gone. */
 static inline bool kw_store_is_dirty(kw_store *store, kw_key cache_key) {
     return kw_keyset_may_hold(&store->dirty.table, cache_key.hash) &&
-           kw_backlog_holds(&store->dirty, cache_key);
+           kw_pending_holds(&store->dirty, cache_key);
 }
 
 /* If the dirty set has no room for the key, distrusts every entry instead. */
@@ -89,7 +90,7 @@ void kw_store_call(kw_store *store, kw_operation operation, kw_cache_request *co
                    size_t count, kw_instant deadline);
 
 /* Removes the parcel's entries, and returns how many of its keys that made clean. */
-size_t kw_store_clean(kw_store *store, const kw_parcel *parcel, kw_instant deadline,
+size_t kw_store_clean(kw_store *store, const kw_key_batch *parcel, kw_instant deadline,
                       bool in_background);
 
 /* Asks the cache once, and closes the breaker if it answers. */

@@ -1,5 +1,8 @@
 #include "readthrough/visit.h"
 
+#include "base/counters.h"
+#include "base/hot.h"
+
 kw_status kw_lookup_cached(kw_cache_request *request, const void *value, size_t length) {
     kw_lookup *lookup = (kw_lookup *)request;
     kw_entry_release(lookup->cached);

@@ -72,9 +72,9 @@ TEST(integers_have_one_spelling) {
 
 static void assert_formatted(int64_t number) {
     char expected[32];
-    char digits[KW_INT64_TEXT_BYTES];
+    char digits[KW_DECIMAL_BYTES];
     const int length = snprintf(expected, sizeof expected, "%" PRId64, number);
-    const kw_bytes text = kw_int64_format(number, digits);
+    const kw_bytes text = kw_decimal_signed(number, digits);
     assert_int_equal(text.length, length);
     assert_memory_equal(text.data, expected, text.length);
 }

@@ -30,7 +30,7 @@ static bool rejects(kw_guard *guard) {
 static void reject_on_new_thread(job *job) {
     job->answer.status = rejects(A->guard) ? KW_ABSENT : KW_OK;
     job->answer.version = locks;
-    job->id = (int)kw_slot_number;
+    job->id = (int)kw_thread_number;
 }
 
 TEST(even_a_threads_first_rejection_takes_no_lock_or_memory) {
@@ -48,18 +48,18 @@ TEST(a_rejection_writes_only_to_its_threads_slot) {
     assert_true(rejects(A->guard));
     job *other = begin_job((job){.run = reject_on_new_thread});
     (void)finish(other);
-    assert_int_not_equal(other->id, kw_slot_number);
-    assert_int_equal(sizeof(kw_slot) % KW_CACHE_LINE, 0);
+    assert_int_not_equal(other->id, kw_thread_number);
+    assert_int_equal(sizeof(kw_record) % KW_CACHE_LINE, 0);
 
     /* Up to the locks, which the idle threads take. */
-    static char before[offsetof(kw_guard, gate.next_lock)];
-    const kw_slot *slots = A->guard->setup.slots.all;
+    static char before[offsetof(kw_guard, gate.stripes)];
+    const kw_record *slots = A->guard->setup.records.all;
     memcpy(before, A->guard, sizeof before);
     assert_true(rejects(A->guard));
     assert_memory_equal(before, A->guard, sizeof before);
     assert_int_equal(slots[0].counters[KW_COUNTER_lookups], 0);
     assert_int_equal(slots[other->id].counters[KW_COUNTER_lookups], 3);
-    assert_int_equal(slots[kw_slot_number].counters[KW_COUNTER_lookups], 6);
+    assert_int_equal(slots[kw_thread_number].counters[KW_COUNTER_lookups], 6);
 }
 
 TEST(a_slot_is_used_again_and_keeps_its_counts) {

@@ -1,0 +1,27 @@
+#ifndef KW_BASE_LOG_H
+#define KW_BASE_LOG_H
+
+/* Each topic has its own rate limit, so that a noisy one does not hide the others. */
+typedef enum kw_topic {
+    KW_TOPIC_REBUILT,
+    KW_TOPIC_REBUILD_FAILED,
+    KW_TOPIC_SNAPSHOT,
+    KW_TOPIC_FEED_FAILED,
+    KW_TOPIC_GAP,
+    KW_TOPIC_PUBLISH_FAILED,
+    KW_TOPIC_LOAD_FAILED,
+    KW_TOPIC_CACHE_FAILED,
+    KW_TOPIC_BREAKER_OPENED,
+    KW_TOPIC_BREAKER_CLOSED,
+    KW_TOPIC_DIRTY_OVERFLOW,
+    KW_TOPIC_SHADOW_WRONG,
+    KW_TOPIC_COUNT
+} kw_topic;
+
+struct kw_setup;
+
+/* Call it with no lock held: it runs the user's callback. */
+void kw_log(struct kw_setup *setup, kw_topic topic, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif
