@@ -5,28 +5,29 @@
 #include "gate/misses.h"
 #include "gate/spelling.h"
 
-static const char *explain_cache(kw_visit *visit, kw_lookup *lookup, kw_explanation *explanation) {
+static const char *explain_cache(kw_batch *batch, kw_lookup *lookup, kw_explanation *explanation) {
     static const char *const words[] = {
-        [KW_HOLDS_VALUE] = "value",
-        [KW_HOLDS_AGING_VALUE] = "value",
-        [KW_HOLDS_EXPIRED_VALUE] = "expired",
-        [KW_HOLDS_NULL_MARKER] = "null_marker",
-        [KW_HOLDS_INVALIDATED] = "invalidated",
-        [KW_HOLDS_LEASE] = "lease",
-        [KW_HOLDS_FOREIGN] = "foreign",
+        [KW_CACHED_VALUE] = "value",
+        [KW_CACHED_AGING_VALUE] = "value",
+        [KW_CACHED_EXPIRED_VALUE] = "expired",
+        [KW_CACHED_NULL_MARKER] = "null_marker",
+        [KW_CACHED_INVALIDATED] = "invalidated",
+        [KW_CACHED_LEASE] = "lease",
+        [KW_CACHED_FOREIGN] = "foreign",
     };
-    const kw_setup *setup = visit->through->setup;
-    kw_cache_request *request = kw_visit_request(visit, 0, lookup);
-    request->deadline = kw_min(visit->deadline, kw_now() + setup->options.cache_timeout);
+    const kw_setup *setup = batch->through->setup;
+    kw_cache_request *request = kw_batch_request(batch, 0, lookup);
+    request->deadline = kw_min(batch->deadline, kw_now() + setup->options.cache_timeout);
     kw_error ignored;
     const kw_status status = setup->cache.get(setup->cache.context, request, &ignored);
     const char *word = status == KW_ABSENT ? "empty" : "failed";
     if (status == KW_OK && lookup->cached != NULL) {
         kw_header header;
-        const kw_holding holding = kw_store_judge(&visit->through->store, lookup->cached, &header);
-        word = words[holding];
+        const kw_entry_state state =
+            kw_validity_judge(&batch->through->validity, lookup->cached, &header);
+        word = words[state];
         explanation->cached_length = lookup->cached->length;
-        if (holding != KW_HOLDS_FOREIGN) {
+        if (state != KW_CACHED_FOREIGN) {
             explanation->cached_length -= KW_HEADER_BYTES;
             explanation->cached_age = kw_clock_wall(&setup->clock) - header.stamp;
         }
@@ -35,17 +36,17 @@ static const char *explain_cache(kw_visit *visit, kw_lookup *lookup, kw_explanat
     return word;
 }
 
-static const char *explain_source(kw_visit *visit, kw_bytes key) {
-    kw_readthrough *through = visit->through;
-    if (kw_limiter_enter(&through->limiter, KW_RANK_LIKELY, visit->deadline, NULL) != KW_OK) {
+static const char *explain_source(kw_batch *batch, kw_bytes key) {
+    kw_readthrough *through = batch->through;
+    if (kw_limiter_enter(&through->limiter, KW_PRIORITY_NORMAL, batch->deadline, NULL) != KW_OK) {
         return "busy";
     }
     kw_loading loading;
     kw_load *const load = &loading.load;
     kw_error ignored;
-    kw_loading_prepare(&loading, through->setup, key, visit->deadline, visit->call.context);
+    kw_loading_prepare(&loading, through->setup, key, batch->deadline, batch->call.context);
     (void)kw_load_all(through->setup, &load, 1, NULL, &ignored);
-    kw_limiter_leave(&through->limiter, KW_RANK_LIKELY);
+    kw_limiter_leave(&through->limiter, KW_PRIORITY_NORMAL);
     kw_entry_release(loading.entry);
     return loading.status == KW_OK ? "found" : loading.status == KW_ABSENT ? "absent" : "failed";
 }
@@ -53,7 +54,7 @@ static const char *explain_source(kw_visit *visit, kw_bytes key) {
 static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *how,
                            kw_explanation *explanation) {
     const kw_setup *setup = &guard->setup;
-    kw_store *store = &guard->through.store;
+    kw_readthrough *through = &guard->through;
     const kw_key key = kw_key_of(setup, canonical);
     explanation->can_exist = true;
     kw_bytes_copy(explanation->key, canonical);
@@ -67,19 +68,19 @@ static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *h
 
     char room[KW_CACHE_KEY_BYTES];
     kw_lookup lookup;
-    kw_lookup_init(&lookup, store, key, room, KW_VERDICT_UNFILTERED, NULL);
-    explanation->dirty = kw_store_is_dirty(store, kw_lookup_cache_key(&lookup));
+    kw_lookup_init(&lookup, through, key, room, KW_VERDICT_UNFILTERED, NULL);
+    explanation->dirty = kw_dirty_holds(&through->dirty, kw_lookup_cache_key(&lookup));
     kw_cache_request *request;
-    kw_visit visit = {.through = &guard->through,
+    kw_batch batch = {.through = &guard->through,
                       .call = *how,
                       .deadline = kw_deadline_of(setup, how),
                       .requests = &request};
     const bool may_wait = !(how->flags & KW_NOWAIT);
-    if (kw_store_exists(store) && (may_wait || setup->cache.in_process)) {
-        explanation->cache = explain_cache(&visit, &lookup, explanation);
+    if (setup->options.cache != NULL && (may_wait || setup->cache.in_process)) {
+        explanation->cache = explain_cache(&batch, &lookup, explanation);
     }
     if (setup->source.load != NULL && may_wait) {
-        explanation->source = explain_source(&visit, kw_lookup_key(&lookup, store).bytes);
+        explanation->source = explain_source(&batch, kw_lookup_key(&lookup, through).bytes);
     }
 }
 

@@ -3,7 +3,7 @@
 #define KW_GUARD_H
 
 #include "gate/rebuilder.h"
-#include "readthrough/visit.h"
+#include "readthrough/batch.h"
 
 struct kw_guard {
     kw_setup setup;

@@ -119,10 +119,10 @@ static __attribute__((noinline)) kw_status read_through(kw_guard *guard, const p
     kw_lookup lookup;
     kw_cache_request *request;
     kw_load *load;
-    kw_lookup_init(&lookup, &guard->through.store, pass->key, room, pass->verdict, result);
-    kw_visit visit = {&guard->through, *how,  pass->trusted, deadline, &lookup, 1,
+    kw_lookup_init(&lookup, &guard->through, pass->key, room, pass->verdict, result);
+    kw_batch batch = {&guard->through, *how,  pass->trusted, deadline, &lookup, 1,
                       &request,        &load, KW_OK,         error};
-    kw_visit_run(&visit);
+    kw_batch_run(&batch);
     return result->status;
 }
 
@@ -156,7 +156,7 @@ typedef struct key_group {
 } key_group;
 
 /* Spells keys until the group is full, answering those that need no more. Returns how many. */
-static size_t fill_group(kw_guard *guard, kw_visit *visit, const kw_bytes *keys, size_t count,
+static size_t fill_group(kw_guard *guard, kw_batch *batch, const kw_bytes *keys, size_t count,
                          kw_result *results, key_group *group) {
     kw_record *own = kw_records_own(&guard->setup.records);
     size_t taken = 0;
@@ -166,7 +166,7 @@ static size_t fill_group(kw_guard *guard, kw_visit *visit, const kw_bytes *keys,
          taken++) {
         const kw_status status =
             spell(guard, own, keys[taken], group->scratch + used, &group->keys[group->count],
-                  visit->status == KW_OK ? visit->error : NULL);
+                  batch->status == KW_OK ? batch->error : NULL);
         if (status == KW_OK) {
             group->results[group->count++] = &results[taken];
             used += keys[taken].length + KW_SPELL_SLACK;
@@ -174,79 +174,79 @@ static size_t fill_group(kw_guard *guard, kw_visit *visit, const kw_bytes *keys,
             results[taken] = (kw_result){.status = status, .layer = KW_LAYER_FILTER};
         } else {
             results[taken] = (kw_result){.status = status};
-            visit->status = visit->status == KW_OK ? status : visit->status;
+            batch->status = batch->status == KW_OK ? status : batch->status;
         }
     }
     return taken;
 }
 
-/* Answers the keys that the gate rejects, and adds the others to the visit. */
-static void screen_group(kw_guard *guard, kw_visit *visit, const key_group *group, char **room) {
+/* Answers the keys that the gate rejects, and adds the others to the batch. */
+static void screen_group(kw_guard *guard, kw_batch *batch, const key_group *group, char **room) {
     kw_record *own = kw_records_own(&guard->setup.records);
-    const kw_verdict if_lacking = kw_gate_verdict_if_lacking(&guard->gate, visit->trusted);
+    const kw_verdict if_lacking = kw_gate_verdict_if_lacking(&guard->gate, batch->trusted);
     bool passes[GROUP_KEYS] = {false};
     if (if_lacking != KW_VERDICT_UNFILTERED) {
         kw_gate_filter_passes_many(&guard->gate, own, group->keys, group->count, passes);
     }
     for (size_t i = 0; i < group->count; i++) {
         passage pass = {.verdict = passes[i] ? KW_VERDICT_PASSED : if_lacking,
-                        .trusted = visit->trusted};
+                        .trusted = batch->trusted};
         const kw_layer layer = screen(guard, own, group->keys[i], &pass);
         if (layer != KW_LAYER_NONE) {
             *group->results[i] = (kw_result){.status = KW_ABSENT, .layer = layer};
         } else {
-            kw_lookup_init(&visit->lookups[visit->count++], &guard->through.store, pass.key, *room,
+            kw_lookup_init(&batch->lookups[batch->count++], &guard->through, pass.key, *room,
                            pass.verdict, group->results[i]);
             *room += KW_PREFIX_BYTES + pass.key.bytes.length;
         }
     }
 }
 
-/* One block for the visit's arrays, which `lookups` owns, and for its cache keys, at `room`. */
-static kw_status make_room(kw_visit *visit, const kw_bytes *keys, size_t count, char **room) {
+/* One block for the batch's arrays, which `lookups` owns, and for its cache keys, at `room`. */
+static kw_status make_room(kw_batch *batch, const kw_bytes *keys, size_t count, char **room) {
     if (count > KW_MAX_BATCH) {
-        return kw_fail(visit->error, KW_ERR_INVALID, "the batch has %zu keys, and the limit is %d",
+        return kw_fail(batch->error, KW_ERR_INVALID, "the batch has %zu keys, and the limit is %d",
                        count, KW_MAX_BATCH);
     }
     size_t bytes = count * (sizeof(kw_lookup) + 2 * sizeof(void *) + KW_PREFIX_BYTES);
     for (size_t i = 0; i < count; i++) {
         bytes += keys[i].length <= KW_MAX_KEY_BYTES ? keys[i].length + KW_SPELL_SLACK : 0;
     }
-    visit->lookups = malloc(bytes + 1);
-    if (visit->lookups == NULL) {
-        return kw_fail(visit->error, KW_ERR_MEMORY, "out of memory for a batch of %zu keys", count);
+    batch->lookups = malloc(bytes + 1);
+    if (batch->lookups == NULL) {
+        return kw_fail(batch->error, KW_ERR_MEMORY, "out of memory for a batch of %zu keys", count);
     }
-    visit->requests = (void *)(visit->lookups + count);
-    visit->loads = (void *)(visit->requests + count);
-    *room = (void *)(visit->loads + count);
+    batch->requests = (void *)(batch->lookups + count);
+    batch->loads = (void *)(batch->requests + count);
+    *room = (void *)(batch->loads + count);
     return KW_OK;
 }
 
 kw_status kw_get_many(kw_guard *guard, const kw_bytes *keys, size_t count, const kw_call *call,
                       kw_result *results, kw_error *error) {
-    kw_visit visit = {.error = error};
+    kw_batch batch = {.error = error};
     char *room = NULL;
-    kw_status status = make_room(&visit, keys, count, &room);
+    kw_status status = make_room(&batch, keys, count, &room);
     if (status == KW_OK) {
-        status = begin(guard, &visit.call, call, count, &visit.deadline, error);
+        status = begin(guard, &batch.call, call, count, &batch.deadline, error);
     }
     if (status == KW_OK) {
         kw_count(&guard->setup, KW_COUNTER_lookups, count);
-        visit.through = &guard->through;
-        visit.trusted = kw_gate_is_trusted(&guard->gate);
+        batch.through = &guard->through;
+        batch.trusted = kw_gate_is_trusted(&guard->gate);
         for (size_t done = 0; done < count;) {
             key_group group;
-            done += fill_group(guard, &visit, keys + done, count - done, results + done, &group);
-            screen_group(guard, &visit, &group, &room);
+            done += fill_group(guard, &batch, keys + done, count - done, results + done, &group);
+            screen_group(guard, &batch, &group, &room);
         }
-        kw_visit_run(&visit);
-        status = visit.status;
+        kw_batch_run(&batch);
+        status = batch.status;
     } else {
         for (size_t i = 0; i < count; i++) {
             results[i] = (kw_result){.status = status};
         }
     }
-    free(visit.lookups);
+    free(batch.lookups);
     return status;
 }
 

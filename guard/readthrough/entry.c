@@ -4,11 +4,11 @@
 #define MAGIC UINT64_C(0x0165776bff)
 #define KIND_SHIFT 40
 
-enum { AT_ERA = 8, AT_SERIAL = 16, AT_STAMP = 24, AT_EXPIRES = 32 };
+enum { AT_EPOCH = 8, AT_SERIAL = 16, AT_STAMP = 24, AT_EXPIRES = 32 };
 
 void kw_header_write(uint8_t *bytes, const kw_header *header) {
     kw_put_u64(bytes, MAGIC | (uint64_t)header->kind << KIND_SHIFT);
-    kw_put_u64(bytes + AT_ERA, header->era);
+    kw_put_u64(bytes + AT_EPOCH, header->epoch);
     kw_put_u64(bytes + AT_SERIAL, header->serial);
     kw_put_u64(bytes + AT_STAMP, (uint64_t)header->stamp);
     kw_put_u64(bytes + AT_EXPIRES, (uint64_t)header->expires);
@@ -27,7 +27,7 @@ bool kw_header_read(kw_bytes entry, kw_header *header) {
     }
     *header = (kw_header){
         .kind = (kw_entry_kind)kind,
-        .era = kw_get_u64(bytes + AT_ERA),
+        .epoch = kw_get_u64(bytes + AT_EPOCH),
         .serial = kw_get_u64(bytes + AT_SERIAL),
         .stamp = (int64_t)kw_get_u64(bytes + AT_STAMP),
         .expires = (int64_t)kw_get_u64(bytes + AT_EXPIRES),

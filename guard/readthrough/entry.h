@@ -17,8 +17,8 @@ typedef enum kw_entry_kind {
 
 typedef struct kw_header {
     kw_entry_kind kind;
-    uint64_t era;    /* random for each guard, and new each time that it distrusts the cache */
-    uint64_t serial; /* with the era, makes every header unique */
+    uint64_t epoch;  /* random for each guard, and new each time that it invalidates the cache */
+    uint64_t serial; /* with the epoch, makes every header unique */
     int64_t stamp;   /* on the wall clock, before the load */
     int64_t expires;
 } kw_header;

@@ -8,7 +8,7 @@
 
 struct kw_flight {
     kw_node node; /* first; its key is the leader's, and its stamp is when the flight began */
-    size_t passengers;
+    size_t users;
     bool attached;
     pthread_t leader;
     const void *call;
@@ -21,7 +21,9 @@ struct kw_flight {
     kw_error error;
 };
 
-kw_status kw_flights_init(kw_flights *flights, kw_gate *gate, kw_error *error) {
+kw_status kw_flights_init(kw_flights *flights, const kw_setup *setup, kw_gate *gate,
+                          kw_error *error) {
+    flights->setup = setup;
     flights->gate = gate;
     kw_status status = KW_OK;
     for (size_t i = 0; status == KW_OK && i < KW_STRIPE_COUNT; i++) {
@@ -71,13 +73,12 @@ bool kw_flights_hold(kw_flights *flights, kw_key key) {
     return held;
 }
 
-static kw_flight *take_off(kw_flights *flights, kw_key key, const kw_passenger *leader,
-                           kw_instant now) {
+static kw_flight *start(kw_flights *flights, kw_key key, const kw_caller *leader, kw_instant now) {
     kw_flight *flight = calloc(1, sizeof *flight);
     if (flight != NULL) {
         flight->node.key = key;
         flight->node.stamp = now;
-        flight->passengers = 1;
+        flight->users = 1;
         flight->attached = true;
         flight->leader = pthread_self();
         flight->call = leader->call;
@@ -88,45 +89,44 @@ static kw_flight *take_off(kw_flights *flights, kw_key key, const kw_passenger *
     return flight;
 }
 
-static kw_seat board(kw_flights *flights, kw_key key, const kw_passenger *passenger,
-                     kw_flight **flight) {
-    const kw_setup *setup = flights->gate->setup;
-    if (passenger->trusted && kw_misses_hold_locked(&flights->gate->misses, key)) {
-        return KW_SEAT_REMEMBERED;
+static kw_role join_or_start(kw_flights *flights, kw_key key, const kw_caller *caller,
+                             kw_flight **flight) {
+    const kw_setup *setup = flights->setup;
+    if (caller->trusted && kw_misses_hold_locked(&flights->gate->misses, key)) {
+        return KW_ROLE_REMEMBERED;
     }
     const kw_instant now = kw_clock_now(&setup->clock);
     kw_flight *under_way = find(flights, key);
     if (under_way != NULL) {
-        if (!passenger->may_join) {
-            return KW_SEAT_TAKEN;
+        if (!caller->may_join) {
+            return KW_ROLE_TAKEN;
         }
-        if (pthread_equal(under_way->leader, pthread_self()) &&
-            under_way->call != passenger->call) {
-            return KW_SEAT_OWN_LOADER;
+        if (pthread_equal(under_way->leader, pthread_self()) && under_way->call != caller->call) {
+            return KW_ROLE_OWN_LOADER;
         }
         /* Without trust, a write that the lookup is owed may not have detached an older flight. */
-        if (passenger->trusted || now - under_way->node.stamp < setup->options.max_lag) {
-            under_way->passengers++;
+        if (caller->trusted || now - under_way->node.stamp < setup->options.max_lag) {
+            under_way->users++;
             *flight = under_way;
-            return KW_SEAT_JOINER;
+            return KW_ROLE_WAITER;
         }
         detach(flights, under_way);
     }
-    *flight = take_off(flights, key, passenger, now);
-    return *flight != NULL ? KW_SEAT_LEADER : KW_SEAT_NO_MEMORY;
+    *flight = start(flights, key, caller, now);
+    return *flight != NULL ? KW_ROLE_LEADER : KW_ROLE_NO_MEMORY;
 }
 
-kw_seat kw_flights_board(kw_flights *flights, kw_key key, const kw_passenger *passenger,
-                         kw_flight **flight) {
+kw_role kw_flights_join_or_start(kw_flights *flights, kw_key key, const kw_caller *caller,
+                                 kw_flight **flight) {
     kw_lock(lock_of(flights, key));
-    const kw_seat seat = board(flights, key, passenger, flight);
+    const kw_role role = join_or_start(flights, key, caller, flight);
     kw_unlock(lock_of(flights, key));
-    return seat;
+    return role;
 }
 
 /* Gives up the lock as well. */
 static void leave(kw_flight *flight, pthread_mutex_t *lock) {
-    const bool last = --flight->passengers == 0;
+    const bool last = --flight->users == 0;
     kw_unlock(lock);
     if (last) {
         (void)pthread_cond_destroy(&flight->on_landing);
@@ -145,7 +145,7 @@ void kw_flight_land(kw_flights *flights, kw_flight *flight, kw_status status, kw
         }
         detach(flights, flight);
     }
-    if (flight->passengers > 1) {
+    if (flight->users > 1) {
         flight->landed = true;
         flight->status = status;
         if (status == KW_OK) {

@@ -3,18 +3,22 @@
 #ifndef KW_READTHROUGH_JANITOR_H
 #define KW_READTHROUGH_JANITOR_H
 
-#include "readthrough/store.h"
+#include "readthrough/dirty.h"
 
 typedef struct kw_janitor {
-    kw_store *store;
+    kw_setup *setup;
+    kw_client *client;
+    const kw_breaker *breaker;
+    kw_dirty *dirty;
+    kw_monitor *work; /* woken when there may be some */
     kw_thread thread;
     atomic_bool stopping;
 } kw_janitor;
 
-/* Starts nothing if there is no cache. Wake it through the store's `upkeep`. */
-kw_status kw_janitor_start(kw_janitor *janitor, kw_store *store, kw_error *error);
+/* The caller has set the five pointers, and zeroed the rest. */
+kw_status kw_janitor_start(kw_janitor *janitor, kw_error *error);
 
-/* Makes a last, short try at the keys that are still dirty. */
+/* Makes a last, short try at the keys that are still dirty. Takes one that never started. */
 void kw_janitor_stop(kw_janitor *janitor);
 
 #endif

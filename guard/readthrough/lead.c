@@ -3,20 +3,23 @@
  * The claim is an entry that was in the cache before the load began: a lease of ours, or the entry
  * that is being replaced. The result is stored only by swapping that very entry, and a writer's
  * remove destroys it, so a load that raced a write stores nothing. */
+#include "readthrough/lead.h"
+
 #include "base/counters.h"
 #include "base/random.h"
-#include "readthrough/visit.h"
+#include "readthrough/answer.h"
+#include "readthrough/reading.h"
 
 #define TTL_JITTER_PERCENT 10
 #define LONGEST_TTL (KW_MINUTES(60 * 24) * 3650)
 #define REFRESH_PAUSE KW_SECONDS(1)
 
-#define FOR_EACH_LEADER(lookup, visit)                                                             \
-    for (kw_lookup * (lookup) = next_leader((visit), (visit)->lookups); (lookup) != NULL;          \
-         (lookup) = next_leader((visit), (lookup) + 1))
+#define FOR_EACH_LEADER(lookup, batch)                                                             \
+    for (kw_lookup * (lookup) = next_leader((batch), (batch)->lookups); (lookup) != NULL;          \
+         (lookup) = next_leader((batch), (lookup) + 1))
 
-static kw_lookup *next_leader(const kw_visit *visit, kw_lookup *from) {
-    for (; from < visit->lookups + visit->count; from++) {
+static kw_lookup *next_leader(const kw_batch *batch, kw_lookup *from) {
+    for (; from < batch->lookups + batch->count; from++) {
         if (from->stage == KW_STAGE_LEADING) {
             return from;
         }
@@ -24,54 +27,53 @@ static kw_lookup *next_leader(const kw_visit *visit, kw_lookup *from) {
     return NULL;
 }
 
-static void call_cache(kw_visit *visit, kw_operation operation, size_t count) {
-    kw_store_call(&visit->through->store, operation, visit->requests, count, visit->deadline);
+static void call_cache(kw_batch *batch, kw_operation operation, size_t count) {
+    kw_client_call(&batch->through->client, operation, batch->requests, count, batch->deadline);
 }
 
-static void remove_foreign_entries(kw_visit *visit) {
+static void remove_foreign_entries(kw_batch *batch) {
     size_t count = 0;
-    FOR_EACH_LEADER (lookup, visit) {
-        if (lookup->holding == KW_HOLDS_FOREIGN) {
-            (void)kw_visit_request(visit, count++, lookup);
-            lookup->holding = KW_HOLDS_NOTHING;
+    FOR_EACH_LEADER (lookup, batch) {
+        if (lookup->state == KW_CACHED_FOREIGN) {
+            (void)kw_batch_request(batch, count++, lookup);
+            lookup->state = KW_CACHED_NOTHING;
         }
     }
-    call_cache(visit, KW_OP_REMOVE, count);
+    call_cache(batch, KW_OP_REMOVE, count);
 }
 
-static void add_leases(kw_visit *visit) {
-    kw_store *store = &visit->through->store;
+static void add_leases(kw_batch *batch) {
     size_t count = 0;
-    FOR_EACH_LEADER (lookup, visit) {
-        if (lookup->holding == KW_HOLDS_NOTHING && !lookup->claimed) {
-            const kw_header lease = kw_store_header(store, KW_ENTRY_LEASE);
+    FOR_EACH_LEADER (lookup, batch) {
+        if (lookup->state == KW_CACHED_NOTHING && !lookup->claimed) {
+            const kw_header lease = kw_validity_stamp(&batch->through->validity, KW_ENTRY_LEASE);
             kw_header_write(lookup->claim, &lease);
-            kw_cache_request *request = kw_visit_request(visit, count++, lookup);
+            kw_cache_request *request = kw_batch_request(batch, count++, lookup);
             request->value = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
-            request->ttl = store->setup->options.lease_ttl;
+            request->ttl = batch->through->setup->options.lease_ttl;
         }
     }
-    call_cache(visit, KW_OP_ADD, count);
+    call_cache(batch, KW_OP_ADD, count);
     for (size_t i = 0; i < count; i++) {
-        kw_lookup *lookup = (kw_lookup *)visit->requests[i];
+        kw_lookup *lookup = (kw_lookup *)batch->requests[i];
         /* An add that was not acknowledged may land after a writer's remove, so it is no claim. */
         lookup->claimed = lookup->leased = lookup->request.status == KW_OK;
         if (!lookup->claimed) {
-            lookup->holding =
-                lookup->request.status == KW_CONFLICT ? KW_HOLDS_LEASE : KW_HOLDS_UNKNOWN;
+            lookup->state =
+                lookup->request.status == KW_CONFLICT ? KW_CACHED_LEASE : KW_CACHED_UNKNOWN;
         }
     }
 }
 
 /* Claims what can be claimed, and leaves the requests listing the keys that someone else holds. */
-static size_t claim_entries(kw_visit *visit) {
-    remove_foreign_entries(visit);
-    add_leases(visit);
+static size_t claim_entries(kw_batch *batch) {
+    remove_foreign_entries(batch);
+    add_leases(batch);
     size_t contested = 0;
-    FOR_EACH_LEADER (lookup, visit) {
-        if (lookup->holding == KW_HOLDS_LEASE) {
-            (void)kw_visit_request(visit, contested++, lookup);
-        } else if (lookup->holding != KW_HOLDS_UNKNOWN && lookup->holding != KW_HOLDS_NOTHING) {
+    FOR_EACH_LEADER (lookup, batch) {
+        if (lookup->state == KW_CACHED_LEASE) {
+            (void)kw_batch_request(batch, contested++, lookup);
+        } else if (lookup->state != KW_CACHED_UNKNOWN && lookup->state != KW_CACHED_NOTHING) {
             memcpy(lookup->claim, lookup->cached->bytes, KW_HEADER_BYTES);
             lookup->claimed = true;
         }
@@ -79,12 +81,12 @@ static size_t claim_entries(kw_visit *visit) {
     return contested;
 }
 
-static void claim_or_await_others(kw_visit *visit) {
+static void claim_or_await_others(kw_batch *batch) {
     const kw_instant began = kw_now();
     const kw_instant until =
-        began + kw_min(visit->through->setup->options.lease_wait, (visit->deadline - began) / 2);
+        began + kw_min(batch->through->setup->options.lease_wait, (batch->deadline - began) / 2);
     size_t contested;
-    for (kw_duration pause = 0; (contested = claim_entries(visit)) > 0;
+    for (kw_duration pause = 0; (contested = claim_entries(batch)) > 0;
          pause = kw_max(KW_MILLISECONDS(1), kw_min(2 * pause, KW_MILLISECONDS(16)))) {
         if (pause > 0) {
             const kw_instant now = kw_now();
@@ -93,24 +95,24 @@ static void claim_or_await_others(kw_visit *visit) {
             }
             kw_sleep_until(kw_min(now + pause, until));
         }
-        kw_visit_read_cache(visit, contested);
+        kw_read_cache(batch, contested);
         for (size_t i = 0; i < contested; i++) {
-            kw_lookup *lookup = (kw_lookup *)visit->requests[i];
-            /* Not shared: a joiner may have seen the key dirty, and be owed something newer. */
-            if (kw_visit_answer_if_hit(visit, lookup)) {
-                kw_flight_land(&visit->through->flights, lookup->flight, KW_START_OVER, NULL, NULL);
+            kw_lookup *lookup = (kw_lookup *)batch->requests[i];
+            /* Not shared: a waiter may have seen the key dirty, and be owed something newer. */
+            if (kw_answer_if_hit(batch, lookup)) {
+                kw_flight_land(&batch->through->flights, lookup->flight, KW_START_OVER, NULL, NULL);
             }
         }
     }
 }
 
-static void count_loads(kw_visit *visit, const kw_error *error) {
-    kw_readthrough *through = visit->through;
+static void count_loads(kw_batch *batch, const kw_error *error) {
+    kw_readthrough *through = batch->through;
     kw_setup *setup = through->setup;
-    FOR_EACH_LEADER (lookup, visit) {
+    FOR_EACH_LEADER (lookup, batch) {
         const kw_status status = lookup->loading.status;
         kw_count(setup, KW_COUNTER_database_loads, 1);
-        kw_count(setup, KW_COUNTER_refreshes, lookup->holding == KW_HOLDS_AGING_VALUE);
+        kw_count(setup, KW_COUNTER_refreshes, lookup->state == KW_CACHED_AGING_VALUE);
         kw_count(setup, KW_COUNTER_false_positives,
                  status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED);
         if (status < 0) {
@@ -122,37 +124,36 @@ static void count_loads(kw_visit *visit, const kw_error *error) {
 }
 
 /* Gives every leader its outcome. Returns whether all of them only refresh a good value. */
-static bool load(kw_visit *visit, kw_error *error) {
-    kw_readthrough *through = visit->through;
-    kw_rank rank = KW_RANK_SUSPECT;
+static bool load(kw_batch *batch, kw_error *error) {
+    kw_readthrough *through = batch->through;
+    kw_priority priority = KW_PRIORITY_LOW;
     bool only_refreshes = true;
-    FOR_EACH_LEADER (lookup, visit) {
-        rank = lookup->verdict == KW_VERDICT_SUSPECT ? rank : KW_RANK_LIKELY;
-        only_refreshes &= lookup->holding == KW_HOLDS_AGING_VALUE;
+    FOR_EACH_LEADER (lookup, batch) {
+        priority = lookup->verdict == KW_VERDICT_SUSPECT ? priority : KW_PRIORITY_NORMAL;
+        only_refreshes &= lookup->state == KW_CACHED_AGING_VALUE;
     }
     /* A caller that has a good value in hand does not queue, nor wait long for a slow database. */
     const kw_instant now = kw_now();
     const kw_instant deadline =
-        only_refreshes ? now + (visit->deadline - now) / 4 : visit->deadline;
+        only_refreshes ? now + (batch->deadline - now) / 4 : batch->deadline;
     const kw_status admission =
-        kw_limiter_enter(&through->limiter, rank, only_refreshes ? 0 : deadline, error);
+        kw_limiter_enter(&through->limiter, priority, only_refreshes ? 0 : deadline, error);
 
     size_t count = 0;
-    FOR_EACH_LEADER (lookup, visit) {
-        kw_loading_prepare(&lookup->loading, through->setup,
-                           kw_lookup_key(lookup, &through->store).bytes, deadline,
-                           visit->call.context);
-        visit->loads[count++] = &lookup->loading.load;
+    FOR_EACH_LEADER (lookup, batch) {
+        kw_loading_prepare(&lookup->loading, through->setup, kw_lookup_key(lookup, through).bytes,
+                           deadline, batch->call.context);
+        batch->loads[count++] = &lookup->loading.load;
         if (admission != KW_OK) {
             lookup->loading.status = admission;
         } else if (lookup->claimed) {
-            lookup->header = kw_store_header(&through->store, KW_ENTRY_VALUE);
+            lookup->header = kw_validity_stamp(&through->validity, KW_ENTRY_VALUE);
         }
     }
     if (admission == KW_OK) {
-        (void)kw_load_all(through->setup, visit->loads, count, &through->load_times, error);
-        kw_limiter_leave(&through->limiter, rank);
-        count_loads(visit, error);
+        (void)kw_load_all(through->setup, batch->loads, count, &through->load_times, error);
+        kw_limiter_leave(&through->limiter, priority);
+        count_loads(batch, error);
     }
     return only_refreshes;
 }
@@ -175,10 +176,10 @@ static kw_duration ttl_for(const kw_guard_options *options, const kw_lookup *loo
     return kw_jitter(longest - longest / 20, TTL_JITTER_PERCENT / 2, lookup->header.serial);
 }
 
-static void store_outcomes(kw_visit *visit) {
-    const kw_guard_options *options = &visit->through->setup->options;
+static void store_outcomes(kw_batch *batch) {
+    const kw_guard_options *options = &batch->through->setup->options;
     size_t count = 0;
-    FOR_EACH_LEADER (lookup, visit) {
+    FOR_EACH_LEADER (lookup, batch) {
         const kw_duration ttl = lookup->claimed ? ttl_for(options, lookup) : 0;
         if (ttl == 0) {
             continue;
@@ -189,58 +190,56 @@ static void store_outcomes(kw_visit *visit) {
         lookup->header.expires = lookup->header.stamp + ttl;
         kw_header_write(bytes, &lookup->header);
 
-        kw_cache_request *request = kw_visit_request(visit, count++, lookup);
+        kw_cache_request *request = kw_batch_request(batch, count++, lookup);
         request->expected = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
         request->value = (kw_bytes){bytes, entry != NULL ? entry->length : KW_HEADER_BYTES};
         request->ttl = ttl + (entry != NULL ? options->stale_ttl : 0);
     }
-    call_cache(visit, KW_OP_SWAP, count);
+    call_cache(batch, KW_OP_SWAP, count);
     for (size_t i = 0; i < count; i++) {
-        kw_lookup *lookup = (kw_lookup *)visit->requests[i];
+        kw_lookup *lookup = (kw_lookup *)batch->requests[i];
         lookup->claimed = lookup->request.status < 0;
     }
 }
 
 /* A lease that is left would make other lookups wait, and an entry that the load has disproved
  * would be served. A value that could not be reloaded stays, as the best there is. */
-static void release_claims(kw_visit *visit) {
-    kw_store *store = &visit->through->store;
+static void release_claims(kw_batch *batch) {
     size_t count = 0;
-    FOR_EACH_LEADER (lookup, visit) {
+    FOR_EACH_LEADER (lookup, batch) {
         const kw_status status = lookup->loading.status;
         if (lookup->claimed && (lookup->leased || status == KW_OK || status == KW_ABSENT)) {
-            (void)kw_visit_request(visit, count++, lookup);
+            (void)kw_batch_request(batch, count++, lookup);
         }
     }
-    call_cache(visit, KW_OP_REMOVE, count);
+    call_cache(batch, KW_OP_REMOVE, count);
     for (size_t i = 0; i < count; i++) {
-        const kw_lookup *lookup = (const kw_lookup *)visit->requests[i];
-        if (lookup->request.status != KW_OK &&
-            kw_pending_mark(&store->dirty, kw_lookup_cache_key(lookup))) {
-            kw_monitor_wake(&store->upkeep);
+        const kw_lookup *lookup = (const kw_lookup *)batch->requests[i];
+        if (lookup->request.status != KW_OK) {
+            kw_dirty_remove_later(&batch->through->dirty, kw_lookup_cache_key(lookup));
         }
     }
 }
 
-void kw_visit_lead(kw_visit *visit) {
-    FOR_EACH_LEADER (lookup, visit) {
+void kw_lead_flights(kw_batch *batch) {
+    FOR_EACH_LEADER (lookup, batch) {
         lookup->claimed = lookup->leased = false;
     }
-    claim_or_await_others(visit);
-    if (next_leader(visit, visit->lookups) == NULL) {
+    claim_or_await_others(batch);
+    if (next_leader(batch, batch->lookups) == NULL) {
         return;
     }
     kw_error error;
-    const bool only_refreshes = load(visit, &error);
-    store_outcomes(visit);
-    release_claims(visit);
-    FOR_EACH_LEADER (lookup, visit) {
+    const bool only_refreshes = load(batch, &error);
+    store_outcomes(batch);
+    release_claims(batch);
+    FOR_EACH_LEADER (lookup, batch) {
         const kw_loading *loading = &lookup->loading;
-        /* A refresh gives up early, which is no reason for a joiner to. */
+        /* A refresh gives up early, which is no reason for a waiter to. */
         const bool gave_up =
             only_refreshes && loading->status != KW_OK && loading->status != KW_ABSENT;
-        kw_flight_land(&visit->through->flights, lookup->flight,
+        kw_flight_land(&batch->through->flights, lookup->flight,
                        gave_up ? KW_START_OVER : loading->status, loading->entry, &error);
-        kw_visit_answer_loaded(visit, lookup, loading->status, loading->entry, &error);
+        kw_answer_loaded(batch, lookup, loading->status, loading->entry, &error);
     }
 }

@@ -6,10 +6,16 @@
 #include "readthrough/janitor.h"
 #include "readthrough/limiter.h"
 #include "readthrough/loader.h"
+#include "readthrough/validity.h"
 
 typedef struct kw_readthrough {
-    kw_store store;
     kw_setup *setup;
+    kw_prefix prefix;
+    kw_client client;
+    kw_breaker breaker;
+    kw_validity validity;
+    alignas(KW_CACHE_LINE) kw_dirty dirty;
+    kw_monitor janitor_work;
     kw_janitor janitor;
     kw_flights flights;
     alignas(KW_CACHE_LINE) kw_limiter limiter;
@@ -25,9 +31,9 @@ void kw_readthrough_destroy(kw_readthrough *through);
 /* What the gate is to tell it. */
 kw_gate_listener kw_readthrough_listener(kw_readthrough *through);
 
-/* After the change step for these keys, in any spelling: removes their entries. What cannot be
+/* After the change step for these keys: removes their entries. What cannot be
  * removed by the deadline is left to the janitor. */
-void kw_readthrough_remove(kw_readthrough *through, const kw_bytes *keys, size_t count,
+void kw_readthrough_remove(kw_readthrough *through, const kw_key *keys, size_t count,
                            kw_instant deadline);
 
 void kw_readthrough_report(kw_readthrough *through, kw_stats *stats);

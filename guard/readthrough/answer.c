@@ -1,0 +1,85 @@
+#include "readthrough/answer.h"
+
+#include "base/counters.h"
+#include "base/hot.h"
+
+/* The result is written in place: building one and copying it stalls a hit for longer than the
+ * filter takes. */
+KW_HOT kw_result *answer(kw_batch *batch, kw_lookup *lookup, kw_status status, kw_layer layer) {
+    if (layer != KW_LAYER_NONE) {
+        kw_count(batch->through->setup,
+                 layer == KW_LAYER_CACHE      ? KW_COUNTER_cache_hits
+                 : layer == KW_LAYER_DATABASE ? KW_COUNTER_database_answers
+                                              : KW_COUNTER_remembered_rejections,
+                 1);
+    }
+    lookup->stage = KW_STAGE_ANSWERED;
+    kw_entry_release(lookup->cached);
+    lookup->cached = NULL;
+    *lookup->result = (kw_result){.status = status, .layer = layer};
+    return lookup->result;
+}
+
+/* Takes over `entry`. */
+KW_HOT void answer_found(kw_batch *batch, kw_lookup *lookup, kw_entry *entry, kw_layer layer,
+                         bool stale) {
+    kw_setup *setup = batch->through->setup;
+    if (stale) {
+        kw_count(setup, KW_COUNTER_stale_answers, 1);
+    }
+    if (lookup->verdict == KW_VERDICT_SHADOWED) {
+        const kw_bytes key = kw_lookup_key(lookup, batch->through).bytes;
+        kw_count(setup, KW_COUNTER_shadow_wrong, 1);
+        kw_log(setup, KW_TOPIC_SHADOW_WRONG, "the filter would have hidden the row \"%.200s\"",
+               (const char *)key.data);
+    }
+    kw_result *result = answer(batch, lookup, KW_OK, layer);
+    result->value = (const char *)entry->bytes + KW_HEADER_BYTES;
+    result->length = entry->length - KW_HEADER_BYTES;
+    result->stale = stale;
+    result->owner_ = entry;
+}
+
+void kw_answer_cached(kw_batch *batch, kw_lookup *lookup) {
+    kw_entry *entry = lookup->cached;
+    lookup->cached = NULL;
+    answer_found(batch, lookup, entry, KW_LAYER_CACHE,
+                 !batch->trusted || lookup->state == KW_CACHED_EXPIRED_VALUE);
+}
+
+void kw_answer_absent(kw_batch *batch, kw_lookup *lookup, kw_layer layer) {
+    (void)answer(batch, lookup, KW_ABSENT, layer);
+}
+
+bool kw_answer_if_hit(kw_batch *batch, kw_lookup *lookup) {
+    if (lookup->state == KW_CACHED_VALUE || lookup->state == KW_CACHED_AGING_VALUE) {
+        kw_answer_cached(batch, lookup);
+    } else if (lookup->state == KW_CACHED_NULL_MARKER && batch->trusted) {
+        kw_answer_absent(batch, lookup, KW_LAYER_CACHE);
+    }
+    return lookup->stage == KW_STAGE_ANSWERED;
+}
+
+void kw_answer_refused(kw_batch *batch, kw_lookup *lookup, kw_status status, const char *message) {
+    if (status != KW_WOULD_BLOCK) {
+        kw_count(batch->through->setup,
+                 status == KW_BUSY ? KW_COUNTER_busy_answers : KW_COUNTER_failed_answers, 1);
+    }
+    if (batch->status == KW_OK) {
+        batch->status = kw_fail(batch->error, status, "%s", message);
+    }
+    (void)answer(batch, lookup, status, KW_LAYER_NONE);
+}
+
+void kw_answer_loaded(kw_batch *batch, kw_lookup *lookup, kw_status status, kw_entry *entry,
+                      const kw_error *error) {
+    if (status == KW_OK) {
+        answer_found(batch, lookup, entry, KW_LAYER_DATABASE, false);
+    } else if (status == KW_ABSENT) {
+        kw_answer_absent(batch, lookup, KW_LAYER_DATABASE);
+    } else if (lookup->state == KW_CACHED_AGING_VALUE || lookup->state == KW_CACHED_EXPIRED_VALUE) {
+        kw_answer_cached(batch, lookup);
+    } else {
+        kw_answer_refused(batch, lookup, status, error->message);
+    }
+}

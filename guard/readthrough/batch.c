@@ -1,0 +1,109 @@
+/* A miss from top to bottom: the cache, then a flight to lead or to wait for. */
+#include "readthrough/answer.h"
+#include "readthrough/lead.h"
+#include "readthrough/reading.h"
+
+static bool wants_refresh(const kw_batch *batch, const kw_lookup *lookup) {
+    const kw_readthrough *through = batch->through;
+    return lookup->state == KW_CACHED_AGING_VALUE && !(batch->call.flags & KW_NOWAIT) &&
+           kw_clock_now(&through->setup->clock) >= through->refresh_from;
+}
+
+/* Returns how many lookups it answered. */
+static size_t consult_cache(kw_batch *batch) {
+    kw_readthrough *through = batch->through;
+    if (through->setup->options.cache == NULL ||
+        ((batch->call.flags & KW_NOWAIT) && !through->setup->cache.in_process)) {
+        return 0;
+    }
+    size_t count = 0;
+    for (kw_lookup *lookup = batch->lookups; lookup < batch->lookups + batch->count; lookup++) {
+        if (lookup->stage == KW_STAGE_ASKING && lookup->verdict != KW_VERDICT_SUSPECT &&
+            !kw_dirty_holds(&through->dirty, kw_lookup_cache_key(lookup))) {
+            (void)kw_batch_request(batch, count++, lookup);
+        }
+    }
+    kw_read_cache(batch, count);
+    size_t hits = 0;
+    for (size_t i = 0; i < count; i++) {
+        kw_lookup *lookup = (kw_lookup *)batch->requests[i];
+        hits += !wants_refresh(batch, lookup) && kw_answer_if_hit(batch, lookup);
+    }
+    return hits;
+}
+
+static void join_or_start(kw_batch *batch, kw_lookup *lookup) {
+    if (batch->call.flags & KW_NOWAIT) {
+        kw_answer_refused(batch, lookup, KW_WOULD_BLOCK,
+                          "the answer needs the cache or the source");
+        return;
+    }
+    if (batch->through->setup->source.load == NULL) {
+        kw_answer_refused(batch, lookup, KW_ERR_UNSUPPORTED,
+                          "the source has no load: use kw_check");
+        return;
+    }
+    const kw_caller caller = {
+        .call = batch,
+        .deadline = kw_batch_deadline(batch),
+        .trusted = batch->trusted,
+        .may_join = lookup->state != KW_CACHED_AGING_VALUE,
+    };
+    const kw_key key = kw_lookup_key(lookup, batch->through);
+    switch (kw_flights_join_or_start(&batch->through->flights, key, &caller, &lookup->flight)) {
+    case KW_ROLE_LEADER: lookup->stage = KW_STAGE_LEADING; break;
+    case KW_ROLE_WAITER: lookup->stage = KW_STAGE_WAITING; break;
+    case KW_ROLE_REMEMBERED: kw_answer_absent(batch, lookup, KW_LAYER_REMEMBERED); break;
+    case KW_ROLE_TAKEN: kw_answer_cached(batch, lookup); break;
+    case KW_ROLE_OWN_LOADER:
+        kw_answer_refused(batch, lookup, KW_ERR_MISUSE,
+                          "a loader asked for a key that it is loading");
+        break;
+    case KW_ROLE_NO_MEMORY:
+        kw_answer_refused(batch, lookup, KW_ERR_MEMORY, "out of memory for a load");
+        break;
+    }
+}
+
+/* False if the lookup has to start over. */
+static bool await_landing(kw_batch *batch, kw_lookup *lookup) {
+    kw_entry *entry = NULL;
+    kw_error error;
+    const kw_status status =
+        kw_flight_await(&batch->through->flights, lookup->flight, batch->deadline, &entry, &error);
+    if (status == KW_START_OVER) {
+        lookup->stage = KW_STAGE_ASKING;
+        lookup->state = KW_CACHED_UNKNOWN;
+        return false;
+    }
+    kw_answer_loaded(batch, lookup, status, entry, &error);
+    return true;
+}
+
+/* For the lookups that are still asking. Returns how many of them have to start over. */
+static __attribute__((noinline)) size_t load_or_wait(kw_batch *batch) {
+    kw_lookup *const end = batch->lookups + batch->count;
+    bool leads = false;
+    for (kw_lookup *lookup = batch->lookups; lookup < end; lookup++) {
+        if (lookup->stage == KW_STAGE_ASKING) {
+            join_or_start(batch, lookup);
+            leads |= lookup->stage == KW_STAGE_LEADING;
+        }
+    }
+    /* Our own flights land before we wait for any other, so batches cannot deadlock. */
+    if (leads) {
+        kw_lead_flights(batch);
+    }
+    size_t unanswered = 0;
+    for (kw_lookup *lookup = batch->lookups; lookup < end; lookup++) {
+        unanswered += lookup->stage == KW_STAGE_WAITING && !await_landing(batch, lookup);
+    }
+    return unanswered;
+}
+
+/* Flattened, so that a hit makes few calls. */
+__attribute__((flatten)) void kw_batch_run(kw_batch *batch) {
+    for (size_t asking = batch->count; asking > 0 && consult_cache(batch) < asking;) {
+        asking = load_or_wait(batch);
+    }
+}

@@ -1,0 +1,45 @@
+/* The dirty set: changed keys whose entries are still to be removed from the shared cache. It holds
+ * cache keys. A lookup asks it before reading the cache, and stays away from a dirty key's entry.
+ */
+#ifndef KW_READTHROUGH_DIRTY_H
+#define KW_READTHROUGH_DIRTY_H
+
+#include "base/pending.h"
+#include "readthrough/cache_client.h"
+#include "readthrough/cache_key.h"
+
+typedef struct kw_dirty {
+    kw_client *client;
+    const kw_prefix *prefix;
+    kw_monitor *janitor;
+    kw_pending keys;
+} kw_dirty;
+
+/* `dirty` starts zeroed, and is then empty. It is destroyed whether or not this succeeds. */
+kw_status kw_dirty_init(kw_dirty *dirty, size_t max_bytes, kw_client *client,
+                        const kw_prefix *prefix, kw_monitor *janitor, kw_error *error);
+void kw_dirty_destroy(kw_dirty *dirty);
+
+static inline size_t kw_dirty_count(const kw_dirty *dirty) {
+    return kw_pending_count(&dirty->keys);
+}
+
+static inline bool kw_dirty_holds(kw_dirty *dirty, kw_key cache_key) {
+    return kw_keyset_may_hold(&dirty->keys.table, cache_key.hash) &&
+           kw_pending_holds(&dirty->keys, cache_key);
+}
+
+/* Takes a canonical key. False if there is no room for it. */
+bool kw_dirty_mark(kw_dirty *dirty, kw_key key);
+
+/* Has the janitor remove an entry that does no harm if it stays. */
+void kw_dirty_remove_later(kw_dirty *dirty, kw_key cache_key);
+
+/* Removes the entries of canonical keys that were just marked, and leaves to the janitor whatever
+ * is not done by the deadline. */
+void kw_dirty_remove(kw_dirty *dirty, const kw_key *keys, size_t count, kw_instant deadline);
+
+/* Removes some of the entries that have waited longest. False if none of them could be removed. */
+bool kw_dirty_remove_oldest(kw_dirty *dirty, kw_instant deadline);
+
+#endif

@@ -1,0 +1,53 @@
+#include "readthrough/validity.h"
+
+#include "base/random.h"
+
+/* An entry is refreshed in the last tenth of its life. */
+#define REFRESH_DIVISOR 10
+
+kw_status kw_validity_init(kw_validity *validity, const kw_setup *setup, kw_error *error) {
+    uint64_t epoch = 0; /* not the setup's secret seed, since others can read the entries */
+    const kw_status status = kw_random_seed(&epoch, error);
+    validity->setup = setup;
+    validity->epoch = epoch;
+    validity->serials = epoch;
+    return status;
+}
+
+void kw_validity_invalidate(kw_validity *validity, kw_duration ago) {
+    const kw_setup *setup = validity->setup;
+    const int64_t from = kw_clock_wall(&setup->clock) - ago + setup->options.max_clock_skew;
+    int64_t old = validity->valid_from;
+    while (old < from && !atomic_compare_exchange_weak(&validity->valid_from, &old, from)) {
+    }
+    validity->epoch++;
+}
+
+kw_header kw_validity_stamp(kw_validity *validity, kw_entry_kind kind) {
+    const int64_t now = kw_clock_wall(&validity->setup->clock);
+    return (kw_header){kind, validity->epoch, validity->serials++, now, now};
+}
+
+kw_entry_state kw_validity_judge(const kw_validity *validity, const kw_entry *entry,
+                                 kw_header *header) {
+    if (!kw_header_read((kw_bytes){entry->bytes, entry->length}, header)) {
+        return KW_CACHED_FOREIGN;
+    }
+    if (header->kind == KW_ENTRY_LEASE) {
+        return KW_CACHED_LEASE;
+    }
+    if (header->stamp < validity->valid_from && header->epoch != validity->epoch) {
+        return KW_CACHED_INVALIDATED;
+    }
+    const kw_setup *setup = validity->setup;
+    const kw_duration left = header->expires - kw_clock_read(&setup->clock, CLOCK_REALTIME_COARSE);
+    if (header->kind == KW_ENTRY_NULL_MARKER) {
+        return left > 0 && setup->options.null_marker_ttl > 0 ? KW_CACHED_NULL_MARKER
+                                                              : KW_CACHED_INVALIDATED;
+    }
+    if (left > 0) {
+        return left > (header->expires - header->stamp) / REFRESH_DIVISOR ? KW_CACHED_VALUE
+                                                                          : KW_CACHED_AGING_VALUE;
+    }
+    return -left < setup->options.stale_ttl ? KW_CACHED_EXPIRED_VALUE : KW_CACHED_INVALIDATED;
+}

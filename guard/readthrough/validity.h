@@ -1,0 +1,40 @@
+/* Stamps the entries that this guard writes, and judges those that it reads. */
+#ifndef KW_READTHROUGH_VALIDITY_H
+#define KW_READTHROUGH_VALIDITY_H
+
+#include "base/setup.h"
+#include "readthrough/entry.h"
+
+typedef enum kw_entry_state {
+    KW_CACHED_UNKNOWN, /* the cache was not asked, or failed: the lookup stays away from it */
+    KW_CACHED_NOTHING,
+    KW_CACHED_VALUE,
+    KW_CACHED_AGING_VALUE, /* still good, and due for a refresh */
+    KW_CACHED_EXPIRED_VALUE,
+    KW_CACHED_NULL_MARKER,
+    KW_CACHED_INVALIDATED, /* an entry of ours that no longer counts */
+    KW_CACHED_LEASE,
+    KW_CACHED_FOREIGN
+} kw_entry_state;
+
+/* An entry counts if it is stamped at or after `valid_from`. So does one that this guard wrote in
+ * the current epoch, which needs no allowance for other hosts' clocks. */
+typedef struct kw_validity {
+    const kw_setup *setup;
+    _Atomic int64_t valid_from;
+    _Atomic uint64_t epoch;
+    alignas(KW_CACHE_LINE) _Atomic uint64_t serials;
+} kw_validity;
+
+kw_status kw_validity_init(kw_validity *validity, const kw_setup *setup, kw_error *error);
+
+/* Entries loaded more than `ago` before now stop counting. */
+void kw_validity_invalidate(kw_validity *validity, kw_duration ago);
+
+/* A unique header, stamped now. Make it before the load whose result it is to carry. */
+kw_header kw_validity_stamp(kw_validity *validity, kw_entry_kind kind);
+
+kw_entry_state kw_validity_judge(const kw_validity *validity, const kw_entry *entry,
+                                 kw_header *header);
+
+#endif
