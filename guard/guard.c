@@ -31,6 +31,7 @@ static kw_status start(kw_guard *guard, const kw_guard_options *options, kw_erro
         status = kw_guard_set_mode(guard, setup->options.mode, error);
     }
     if (status == KW_OK) {
+        kw_advise(&guard->registration, setup);
         status = kw_gate_init(&guard->gate, setup, kw_readthrough_listener(&guard->through), error);
     }
     if (status == KW_OK) {
@@ -63,6 +64,7 @@ static void stop(kw_guard *guard, bool save) {
     kw_readthrough_destroy(&guard->through);
     kw_follower_destroy(&guard->follower);
     kw_gate_destroy(&guard->gate);
+    kw_unregister(&guard->registration);
     kw_setup_destroy(&guard->setup);
     free(guard);
 }

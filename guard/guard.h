@@ -2,6 +2,7 @@
 #ifndef KW_GUARD_H
 #define KW_GUARD_H
 
+#include "base/advice.h"
 #include "gate/rebuilder.h"
 #include "readthrough/batch.h"
 
@@ -11,6 +12,7 @@ struct kw_guard {
     kw_readthrough through;
     kw_follower follower;
     kw_rebuilder rebuilder;
+    kw_registration registration;
 };
 
 kw_status kw_guard_refuse(const kw_guard *guard, kw_error *error);

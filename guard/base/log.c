@@ -11,8 +11,9 @@ void kw_log(kw_setup *setup, kw_topic topic, const char *format, ...) {
     }
     const kw_instant now = kw_clock_now(&setup->clock);
     kw_instant quiet_until = atomic_load(&setup->quiet_until[topic]);
-    if (now < quiet_until || !atomic_compare_exchange_strong(&setup->quiet_until[topic],
-                                                             &quiet_until, now + QUIET_PERIOD)) {
+    if (topic != KW_TOPIC_ADVICE &&
+        (now < quiet_until || !atomic_compare_exchange_strong(&setup->quiet_until[topic],
+                                                              &quiet_until, now + QUIET_PERIOD))) {
         return;
     }
     char text[KW_MESSAGE_SIZE];

@@ -1,8 +1,13 @@
 #ifndef KW_BASE_LOG_H
 #define KW_BASE_LOG_H
 
+#include <keyweir/base.h>
+
 /* Each topic has its own rate limit, so that a noisy one does not hide the others. */
 typedef enum kw_topic {
+    KW_TOPIC_ADVICE, /* given once, at open, and so not limited */
+    KW_TOPIC_IMPOSSIBLE_KEY,
+    KW_TOPIC_HIDDEN_ROW,
     KW_TOPIC_REBUILT,
     KW_TOPIC_REBUILD_FAILED,
     KW_TOPIC_SNAPSHOT,
@@ -23,5 +28,10 @@ struct kw_setup;
 /* Call it with no lock held: it runs the user's callback. */
 void kw_log(struct kw_setup *setup, kw_topic topic, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* For quoting a key in a message as "%.*s": how much of it to show. */
+static inline int kw_log_length(kw_bytes key) {
+    return key.length < 100 ? (int)key.length : 100;
+}
 
 #endif

@@ -14,6 +14,9 @@
 /* Small enough that sums of a few durations and a time cannot overflow. */
 #define LONGEST_DURATION (KW_MINUTES(60 * 24) * 3650)
 
+/* Below this, even the smallest filter has too many keys whose 64-bit hashes collide. */
+#define LEAST_ERROR_RATE 1e-15
+
 static kw_status take_name(kw_setup *setup, kw_error *error) {
     static const char allowed[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
@@ -37,7 +40,7 @@ static kw_status take_source(kw_setup *setup, kw_error *error) {
         return status;
     }
     setup->options.source = source;
-    if (source->key_kind < KW_KEY_BYTES || source->key_kind > KW_KEY_CUSTOM) {
+    if (source->key_kind < KW_KEY_BYTES || source->key_kind > KW_KEY_UINT64) {
         return kw_fail(error, KW_ERR_INVALID,
                        "the source needs a key_kind, which says how the database compares keys");
     }
@@ -81,6 +84,15 @@ static kw_status take_feed(kw_setup *setup, kw_error *error) {
     if (status == KW_OK && feed->poll == NULL) {
         return kw_fail(error, KW_ERR_INVALID, "the feed needs a poll function");
     }
+    const kw_source *source = &setup->source;
+    if (status == KW_OK && source->table != NULL && source->key != NULL && feed->table != NULL &&
+        feed->key != NULL && strcmp(source->table, feed->table) == 0 &&
+        strcmp(source->key, feed->key) != 0) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "the source's key is %s but the feed's is %s, so new rows would be reported "
+                       "absent: open the feed of %s with the source's key",
+                       source->key, feed->key, feed->table);
+    }
     return status;
 }
 
@@ -115,6 +127,8 @@ static kw_status take_durations(kw_setup *setup, kw_error *error) {
                                  !(value == KW_FOREVER && durations[i].may_be_forever))) {
             return kw_fail(error, KW_ERR_INVALID, "%s must be positive and at most ten years",
                            durations[i].name);
+        } else if (value < KW_MILLISECONDS(1) / 10) {
+            setup->tiny_duration = durations[i].name;
         }
     }
     if (options->max_lag < KW_MILLISECONDS(4)) {
@@ -136,9 +150,9 @@ static kw_status take_numbers(kw_setup *setup, kw_error *error) {
     options->max_value_bytes = options->max_value_bytes != 0 ? options->max_value_bytes : 512 * KIB;
     options->max_loads = options->max_loads != 0 ? options->max_loads : 8;
     options->max_queued_loads = options->max_queued_loads != 0 ? options->max_queued_loads : 64;
-    if (!(options->error_rate > 0 && options->error_rate < 1)) {
-        return kw_fail(error, KW_ERR_INVALID, "error_rate must be above 0 and below 1, not %g",
-                       options->error_rate);
+    if (!(options->error_rate >= LEAST_ERROR_RATE && options->error_rate < 1)) {
+        return kw_fail(error, KW_ERR_INVALID, "error_rate must be at least %g and below 1, not %g",
+                       LEAST_ERROR_RATE, options->error_rate);
     }
     if (!(options->headroom > 0 && options->headroom <= 100)) {
         return kw_fail(error, KW_ERR_INVALID, "headroom must be above 0 and at most 100, not %g",
@@ -157,7 +171,6 @@ static kw_status take_snapshot_path(kw_setup *setup, kw_error *error) {
         XXH3_64bits_withSeed(source, strlen(source), (uint64_t)setup->source.key_kind);
     identity = XXH3_64bits_withSeed(setup->name, strlen(setup->name), identity);
     setup->identity = identity;
-    setup->source.identity = NULL; /* the caller may free it */
 
     if (setup->options.snapshot_path != NULL) {
         setup->snapshot_path = strdup(setup->options.snapshot_path);

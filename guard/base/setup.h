@@ -14,15 +14,17 @@
 typedef struct kw_setup {
     kw_records records;
     kw_clock clock;
-    uint64_t seed; /* secret, so that nobody can aim keys at one bucket */
-    kw_source source;
+    uint64_t seed;    /* secret, so that nobody can aim keys at one bucket */
+    kw_source source; /* its strings, like the feed's, are valid only during open */
     kw_cache cache;
     kw_feed feed;
-    /* With the defaults filled in, and every pointer leading into this struct or owned by it. */
+    /* With the defaults filled in. Its strings and tables lead into this struct or are owned by it.
+     */
     kw_guard_options options;
     char name[KW_MAX_NAME_BYTES + 1];
     char *snapshot_path;
-    uint64_t identity; /* a hash of all that a saved filter has to agree with */
+    const char *tiny_duration; /* the name of an option that seems to be in the wrong unit */
+    uint64_t identity;         /* a hash of all that a saved filter has to agree with */
     alignas(KW_CACHE_LINE) _Atomic kw_instant quiet_until[KW_TOPIC_COUNT];
 } kw_setup;
 

@@ -32,7 +32,7 @@ void kw_gate_wake_rebuilder(kw_gate *gate) {
 kw_status kw_gate_spell(kw_gate *gate, kw_bytes spelled, char *scratch, kw_key *key) {
     kw_bytes canonical;
     const kw_status status =
-        kw_spell_stored(&gate->setup->source, spelled, scratch, &canonical, NULL);
+        kw_spell_written(gate->setup, "kw_changed", spelled, scratch, &canonical, NULL);
     if (status == KW_OK) {
         *key = kw_key_of(gate->setup, canonical);
     } else if (status != KW_ABSENT) {

@@ -22,10 +22,11 @@ static kw_status on_changed(kw_poll *poll, const void *key, size_t length, kw_ch
     polling->changes++;
     char scratch[KW_SCRATCH_BYTES];
     kw_bytes canonical;
-    const kw_status status = change == KW_CHANGE_EVERYTHING
-                                 ? KW_CONFLICT
-                                 : kw_spell_stored(&polling->setup->source, (kw_bytes){key, length},
-                                                   scratch, &canonical, NULL);
+    const kw_status status =
+        change == KW_CHANGE_EVERYTHING
+            ? KW_CONFLICT
+            : kw_spell_written(polling->setup, "the feed", (kw_bytes){key, length}, scratch,
+                               &canonical, NULL);
     if (status == KW_OK) {
         polling->changed(polling->context, kw_key_of(polling->setup, canonical), change);
     }

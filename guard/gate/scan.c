@@ -94,8 +94,8 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
     scan_run *self = (scan_run *)scan;
     char scratch[KW_SCRATCH_BYTES];
     kw_bytes canonical;
-    const kw_status status = kw_spell_stored(&self->setup->source, (kw_bytes){key, length}, scratch,
-                                             &canonical, &self->failure);
+    const kw_status status = kw_spell_written(self->setup, "the scan", (kw_bytes){key, length},
+                                              scratch, &canonical, &self->failure);
     if (status != KW_OK) {
         return status != KW_ABSENT ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
     }
@@ -105,7 +105,7 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
 static kw_status on_add_int64(kw_scan *scan, int64_t key) {
     scan_run *self = (scan_run *)scan;
     char digits[KW_DECIMAL_BYTES];
-    const kw_bytes text = kw_decimal_signed(key, digits);
+    const kw_bytes text = kw_key_of_integer(self->setup->source.key_kind, key, digits);
     return self->setup->source.key_kind == KW_KEY_CUSTOM ? on_add(scan, text.data, text.length)
                                                          : take(self, text);
 }

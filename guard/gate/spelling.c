@@ -1,12 +1,15 @@
 #include "gate/spelling.h"
 
+#include "base/counters.h"
+
 #include <stdlib.h>
 
 static bool is_space(char character) {
     return character == ' ' || (character >= '\t' && character <= '\r');
 }
 
-bool kw_int64_parse(kw_bytes text, int64_t *number) {
+/* Reads a sign and digits, between optional white space. False if the magnitude needs 65 bits. */
+static bool parse_integer(kw_bytes text, bool *negative, uint64_t *magnitude) {
     const char *characters = text.data;
     size_t at = 0;
     size_t end = text.length;
@@ -16,22 +19,51 @@ bool kw_int64_parse(kw_bytes text, int64_t *number) {
     while (at < end && is_space(characters[end - 1])) {
         end--;
     }
-    const bool negative = at < end && characters[at] == '-';
-    if (negative || (at < end && characters[at] == '+')) {
+    const bool minus = at < end && characters[at] == '-';
+    if (minus || (at < end && characters[at] == '+')) {
         at++;
     }
     if (at == end) {
         return false;
     }
-    int64_t negated = 0; /* the negative range is the larger one */
-    for (; at < end; at++) {
-        if (!kw_is_digit(characters[at]) || __builtin_mul_overflow(negated, 10, &negated) ||
-            __builtin_sub_overflow(negated, characters[at] - '0', &negated)) {
+    for (*magnitude = 0; at < end; at++) {
+        if (!kw_is_digit(characters[at]) || __builtin_mul_overflow(*magnitude, 10, magnitude) ||
+            __builtin_add_overflow(*magnitude, characters[at] - '0', magnitude)) {
             return false;
         }
     }
-    *number = negated;
-    return negative || !__builtin_sub_overflow(0, negated, number);
+    *negative = minus && *magnitude != 0;
+    return true;
+}
+
+bool kw_int64_parse(kw_bytes text, int64_t *number) {
+    bool negative = false;
+    uint64_t magnitude = 0;
+    return parse_integer(text, &negative, &magnitude) &&
+           !__builtin_mul_overflow(magnitude, negative ? -1 : 1, number);
+}
+
+int64_t kw_key_integer(kw_key_kind kind, kw_bytes canonical) {
+    bool negative = false;
+    uint64_t magnitude = 0;
+    if (kind == KW_KEY_INT64 || kind == KW_KEY_UINT64) {
+        (void)parse_integer(canonical, &negative, &magnitude);
+    }
+    return (int64_t)(negative ? 0 - magnitude : magnitude);
+}
+
+static kw_status spell_uint64(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    bool negative = false;
+    uint64_t number = 0;
+    if (kw_decimal_is_plain(key)) {
+        *canonical = key;
+    } else if (parse_integer(key, &negative, &number) && !negative) {
+        *canonical = kw_decimal_unsigned(number, scratch);
+    } else {
+        return KW_ABSENT;
+    }
+    return KW_OK;
 }
 
 static kw_status spell_int64(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
@@ -61,6 +93,8 @@ static kw_status spell_nocase(void *context, kw_bytes key, char *scratch, kw_byt
 void kw_spelling_choose(kw_source *source) {
     if (source->key_kind == KW_KEY_INT64) {
         source->spell = spell_int64;
+    } else if (source->key_kind == KW_KEY_UINT64) {
+        source->spell = spell_uint64;
     } else if (source->key_kind == KW_KEY_NOCASE) {
         source->spell = spell_nocase;
     }
@@ -79,14 +113,14 @@ kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, 
                           kw_error *error) {
     if (source->spell == NULL) {
         *canonical = key;
-        return key.length <= KW_MAX_KEY_BYTES ? KW_OK : KW_ABSENT;
+        return key.length <= KW_MAX_KEY_BYTES ? KW_OK : KW_WOULD_BLOCK;
     }
     const bool is_long = key.length > KW_MAX_KEY_BYTES;
     char *room = is_long ? malloc(key.length + KW_SPELL_SLACK) : scratch;
     kw_status status =
         room != NULL ? source->spell(source->context, key, room, canonical) : KW_ERR_MEMORY;
     if (status == KW_OK && canonical->length > KW_MAX_KEY_BYTES) {
-        status = KW_ABSENT;
+        status = KW_WOULD_BLOCK;
     }
     if (is_long) {
         if (status == KW_OK) {
@@ -95,5 +129,19 @@ kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, 
         }
         free(room);
     }
-    return status == KW_OK || status == KW_ABSENT ? status : kw_spelling_failed(status, 0, error);
+    const bool answered = status == KW_OK || status == KW_ABSENT || status == KW_WOULD_BLOCK;
+    return answered ? status : kw_spelling_failed(status, 0, error);
+}
+
+kw_status kw_spell_written(kw_setup *setup, const char *origin, kw_bytes key, char *scratch,
+                           kw_bytes *canonical, kw_error *error) {
+    const kw_status status = kw_spell_stored(&setup->source, key, scratch, canonical, error);
+    if (status == KW_ABSENT) {
+        kw_count(setup, KW_COUNTER_impossible_keys, 1);
+        kw_log(setup, KW_TOPIC_IMPOSSIBLE_KEY,
+               "%s named the key \"%.*s\", which the source's key kind says no row can have; "
+               "lookups of it answer absent in every mode",
+               origin, kw_log_length(key), key.length > 0 ? (const char *)key.data : "");
+    }
+    return status == KW_WOULD_BLOCK ? KW_ABSENT : status;
 }

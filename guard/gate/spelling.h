@@ -3,8 +3,7 @@
 #define KW_GATE_SPELLING_H
 
 #include "base/decimal.h"
-
-#include <keyweir/keyweir.h>
+#include "base/setup.h"
 
 #define KW_SCRATCH_BYTES (KW_MAX_KEY_BYTES + KW_SPELL_SLACK)
 
@@ -21,8 +20,8 @@ static inline kw_status kw_spelling_failed(kw_status status, size_t length, kw_e
     return failure;
 }
 
-/* For a lookup: KW_OK, KW_ABSENT if no row can match, or a failure. `canonical` points into `key`
- * or into `scratch`, which has KW_SCRATCH_BYTES. */
+/* For a lookup: KW_OK, KW_ABSENT if no row can match, KW_WOULD_BLOCK if only the database can tell,
+ * or a failure. `canonical` points into `key` or into `scratch`, which has KW_SCRATCH_BYTES. */
 static inline kw_status kw_spell_asked(const kw_source *source, kw_bytes key, char *scratch,
                                        kw_bytes *canonical, kw_error *error) {
     if (key.length > KW_MAX_KEY_BYTES) {
@@ -33,16 +32,31 @@ static inline kw_status kw_spell_asked(const kw_source *source, kw_bytes key, ch
         return KW_OK;
     }
     const kw_status status = source->spell(source->context, key, scratch, canonical);
-    if (status == KW_OK ? canonical->length <= KW_MAX_KEY_BYTES : status == KW_ABSENT) {
+    if (status == KW_OK ? canonical->length <= KW_MAX_KEY_BYTES
+                        : status == KW_ABSENT || status == KW_WOULD_BLOCK) {
         return status;
     }
     return kw_spelling_failed(status, status == KW_OK ? canonical->length : 0, error);
 }
 
 /* The same for a key from a scan, a feed or a writer. It may be of any length, since a long
- * spelling can name a short key; KW_ABSENT also stands for a key too long to be looked up. */
+ * spelling can name a short key; KW_WOULD_BLOCK also stands for a key too long to be looked up. */
 kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, kw_bytes *canonical,
                           kw_error *error);
+
+/* kw_spell_stored, where KW_ABSENT stands for every key that is to be skipped. One that no row can
+ * have shows that the key kind may be wrong, so it is counted, and logged with its `origin`. */
+kw_status kw_spell_written(kw_setup *setup, const char *origin, kw_bytes key, char *scratch,
+                           kw_bytes *canonical, kw_error *error);
+
+/* What kw_load.integer holds for a key. */
+int64_t kw_key_integer(kw_key_kind kind, kw_bytes canonical);
+
+/* The decimal text of what kw_load.integer would hold, in a room of KW_DECIMAL_BYTES. */
+static inline kw_bytes kw_key_of_integer(kw_key_kind kind, int64_t integer, char *room) {
+    return kind == KW_KEY_UINT64 ? kw_decimal_unsigned((uint64_t)integer, room)
+                                 : kw_decimal_signed(integer, room);
+}
 
 /* False unless it is a spelling that KW_KEY_INT64 accepts. */
 bool kw_int64_parse(kw_bytes text, int64_t *number);

@@ -21,9 +21,7 @@ void kw_loading_prepare(kw_loading *loading, const kw_setup *setup, kw_bytes key
                  .found = on_found},
         .status = KW_ABSENT, /* until `found` is called */
     };
-    if (setup->source.key_kind == KW_KEY_INT64) {
-        (void)kw_int64_parse(key, &loading->load.integer);
-    }
+    loading->load.integer = kw_key_integer(setup->source.key_kind, key);
 }
 
 static void record(kw_load_times *times, kw_duration took) {

@@ -52,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const kw_bytes key = {data, size};
     check_integer(key);
     check_idempotent(KW_KEY_INT64, key);
+    check_idempotent(KW_KEY_UINT64, key);
     check_idempotent(KW_KEY_NOCASE, key);
     check_composite(key);
     return 0;

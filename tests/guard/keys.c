@@ -183,6 +183,71 @@ TEST(composite_keys_are_unambiguous) {
     }
 }
 
+static kw_status load_integer_as_value(void *context, kw_load *load, kw_error *error) {
+    (void)context;
+    (void)error;
+    char text[32];
+    const int length = snprintf(text, sizeof text, "%" PRIu64, (uint64_t)load->integer);
+    return load->found(load, text, (size_t)length + 1);
+}
+
+TEST(unsigned_integers_reach_the_top_of_their_range) {
+    use_keys(KW_KEY_UINT64, text_bytes("18446744073709551615"), text_bytes("-0"));
+    A->source.load = load_integer_as_value;
+    start(A);
+    assert_spelled(text_bytes(" +018446744073709551615"), text_bytes("18446744073709551615"));
+    assert_spelled(text_bytes("0"), text_bytes("0"));
+    assert_spelled(text_bytes("9223372036854775808"), text_bytes("9223372036854775808"));
+    assert_int_equal(check("-9223372036854775808"), KW_ABSENT);
+    assert_int_equal(check("18446744073709551616"), KW_ABSENT);
+    assert_int_equal(stats_of(A).spelling_rejections, 2);
+    assert_int_equal(stats_of(A).impossible_keys, 0);
+}
+
+static kw_status deliver_a_word(void *context, kw_poll *poll, kw_error *error) {
+    if (poll->cursor.length == 0) {
+        (void)poll->changed(poll, "seven", 5, KW_CHANGE_WRITE);
+    }
+    return rig_feed(context).poll(context, poll, error);
+}
+
+TEST(a_stored_key_that_its_kind_rules_out_is_counted_and_named) {
+    use_keys(KW_KEY_INT64, text_bytes("7"), text_bytes("18446744073709551615"));
+    start(A);
+    assert_int_equal(stats_of(A).impossible_keys, 1);
+    assert_true(logged(A, "1 rig: the scan named the key \"18446744073709551615\""));
+    advance(KW_SECONDS(1));
+    assert_ok(kw_changed(A->guard, "7\n.5", 4, NULL, NULL), NULL);
+    assert_int_equal(stats_of(A).impossible_keys, 2);
+    assert_true(logged(A, "kw_changed named the key \"7 .5\""));
+
+    use_feed(B);
+    B->feed.poll = deliver_a_word;
+    start(B);
+    assert_int_equal(stats_of(B).impossible_keys, 1);
+    assert_true(logged(B, "the feed named the key \"seven\""));
+}
+
+static kw_status spell_only_short_keys(void *context, kw_bytes key, char *scratch,
+                                       kw_bytes *canonical) {
+    (void)context;
+    memset(scratch, 0, KW_MAX_KEY_BYTES + KW_SPELL_SLACK);
+    *canonical = key;
+    return key.length <= 3 ? KW_OK : KW_WOULD_BLOCK;
+}
+
+TEST(scans_and_changes_skip_a_key_whose_spelling_is_unsure) {
+    use_keys(KW_KEY_CUSTOM, text_bytes("abc"), text_bytes("abcd"));
+    A->source.spell = spell_only_short_keys;
+    start(A);
+    assert_ok(kw_changed(A->guard, "abcde", 5, NULL, NULL), NULL);
+    const kw_stats stats = stats_of(A);
+    assert_true(stats.filter_trusted);
+    assert_int_equal(stats.filter_keys, 1);
+    assert_int_equal(stats.gaps + stats.impossible_keys, 0);
+    assert_int_not_equal(check("abcd"), KW_ABSENT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(integers_have_one_spelling),
@@ -193,6 +258,9 @@ int main(void) {
         rig_test(a_long_spelling_of_a_short_key_counts_in_scans_and_changes),
         rig_test(a_custom_spelling_that_fails_is_never_absent),
         rig_test(composite_keys_are_unambiguous),
+        rig_test(unsigned_integers_reach_the_top_of_their_range),
+        rig_test(a_stored_key_that_its_kind_rules_out_is_counted_and_named),
+        rig_test(scans_and_changes_skip_a_key_whose_spelling_is_unsure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

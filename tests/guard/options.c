@@ -120,6 +120,66 @@ TEST(every_status_has_a_name_of_its_own) {
     }
 }
 
+TEST(a_rate_that_no_filter_can_reach_is_refused_at_open) {
+    assert_refused_with((A->options.open_without_filter = true, A->options.error_rate = 1e-20),
+                        "error_rate must be at least 1e-15");
+    A->options.open_without_filter = false;
+    A->options.error_rate = 1e-15;
+    commit_range(1, 100, 1);
+    start(A);
+    assert_absent(ask(A, 101), KW_LAYER_FILTER);
+}
+
+static void follow(const char *source_table, const char *source_key) {
+    use_feed(A);
+    A->source.table = source_table;
+    A->source.key = source_key;
+    A->feed.table = "products";
+    A->feed.key = "id";
+}
+
+TEST(a_feed_of_the_same_table_by_another_key_is_refused) {
+    assert_refused_with(follow("products", "slug"), "source's key is slug but the feed's is id");
+    follow("products", "id");
+    start(A);
+    stop(A);
+    follow(NULL, NULL);
+    start(A);
+    assert_false(logged(A, "1 rig:"));
+}
+
+TEST(each_doubtful_set_up_gets_its_warning) {
+    follow("orders", "id");
+    A->source.warning = "the value reads prices, 100%s";
+    A->options.miss_ttl = 30;
+    start(A);
+    assert_true(logged(A, "the source reads orders, but the feed follows products"));
+    assert_true(logged(A, "1 rig: the value reads prices, 100%s"));
+    assert_true(logged(A, "miss_ttl is under 0.1 ms"));
+}
+
+static bool warns_beside_a(const char *name, const char *identity) {
+    B->options.name = name;
+    B->source.identity = identity;
+    B->log[0] = '\0';
+    start(B);
+    stop(B);
+    return logged(B, "the same name and cache but another source");
+}
+
+TEST(two_sources_under_one_name_and_cache_get_a_warning) {
+    A->source.identity = "products";
+    start(A);
+    assert_false(warns_beside_a("rig", "orders"));
+    B->options.cache = &A->cache;
+    assert_true(warns_beside_a("rig", "orders"));
+    assert_true(warns_beside_a("rig", NULL));
+    assert_false(warns_beside_a("rig", "products"));
+    assert_false(warns_beside_a("orders", "orders"));
+    stop(A);
+    assert_false(warns_beside_a("rig", "orders"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(unsafe_set_ups_cannot_happen_by_omission),
@@ -129,6 +189,10 @@ int main(void) {
         rig_test(a_forked_child_gets_errors),
         rig_test(its_threads_block_signals_and_the_callers_does_not),
         rig_test(every_status_has_a_name_of_its_own),
+        rig_test(a_rate_that_no_filter_can_reach_is_refused_at_open),
+        rig_test(a_feed_of_the_same_table_by_another_key_is_refused),
+        rig_test(each_doubtful_set_up_gets_its_warning),
+        rig_test(two_sources_under_one_name_and_cache_get_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

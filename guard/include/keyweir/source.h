@@ -14,15 +14,20 @@ typedef enum kw_key_kind {
     KW_KEY_INT64 = 2,  /* decimal text; a sign, leading zeros and surrounding white space are
                           allowed, and anything else matches no row */
     KW_KEY_NOCASE = 3, /* ASCII letters match in either case */
-    KW_KEY_CUSTOM = 4  /* the source's `spell` decides */
+    KW_KEY_CUSTOM = 4, /* the source's `spell` decides */
+    KW_KEY_UINT64 = 5  /* like KW_KEY_INT64, but from 0 to 2^64 - 1 */
 } kw_key_kind;
 
 #define KW_SPELL_SLACK 64
 
 /* Maps all spellings of a key to one, which it must map to itself. Points `canonical` into `key`,
- * or into `scratch`, which has room for key.length + KW_SPELL_SLACK bytes. Returns KW_OK,
- * KW_ABSENT if no row can ever match, or a failure. Runs first in every lookup, on any thread, so
- * it should neither block nor allocate. */
+ * or into `scratch`, which has room for KW_SPELL_SLACK bytes more than the longer of `key` and
+ * KW_MAX_KEY_BYTES. Returns KW_OK, KW_ABSENT if no row can ever match, or a failure. Runs first in
+ * every lookup, on any thread, so it should neither block nor allocate.
+ *
+ * KW_WOULD_BLOCK means "unsure: only the database can tell". Such a lookup hands the caller's bytes
+ * to the loader at a low priority, and uses neither the filter nor a cache. Scans and changes skip
+ * such a key, so if the key of a row is unsure, every spelling that finds the row must be too. */
 typedef kw_status kw_spell_fn(void *context, kw_bytes key, char *scratch, kw_bytes *canonical);
 
 /* One row to load. Valid until the loader returns. */
@@ -30,7 +35,7 @@ typedef struct kw_load kw_load;
 struct kw_load {
     size_t size;
     kw_bytes key;        /* canonical, and followed by a NUL */
-    int64_t integer;     /* the key's value, for KW_KEY_INT64 */
+    int64_t integer;     /* the key's value for KW_KEY_INT64, or its bits for KW_KEY_UINT64 */
     kw_instant deadline; /* give up by then, with KW_ERR_TIMEOUT */
     void *call_context;  /* kw_call.context of the lookup that leads this load */
     kw_duration ttl;     /* out, optional: cache the value at most so long; negative: not at all */
@@ -45,7 +50,7 @@ struct kw_scan {
     size_t size;
     /* On anything but KW_OK, stop and return that status. */
     kw_status (*add)(kw_scan *scan, const void *key, size_t length);
-    /* The same as `add` with the number in decimal. */
+    /* The same as `add` with the number in decimal. For KW_KEY_UINT64, pass its bits. */
     kw_status (*add_int64)(kw_scan *scan, int64_t key);
     /* Ask during long waits, and return KW_ERR_CANCELLED if it is true. */
     bool (*cancelled)(kw_scan *scan);
@@ -77,9 +82,12 @@ typedef struct kw_source {
     /* Optional: what kw_source_close calls. */
     void (*close)(void *context);
 
-    /* Optional: the stored table that is read, and its key, named as the feed names them. */
+    /* Optional: the stored table that is read, and its key, named as the feed names them. Leave
+     * them NULL for a view. */
     const char *table;
     const char *key;
+    /* Optional: something that the guard cannot see in this set-up. It is logged at open. */
+    const char *warning;
 } kw_source;
 
 #define KW_SOURCE_INIT KW_INIT(kw_source)

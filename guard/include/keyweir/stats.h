@@ -34,7 +34,9 @@ KW_BEGIN_DECLS
     X(gaps, "Feed gaps and invalidations of everything.")                                          \
     X(rebuilds, "Filters built and put to use, the first one included.")                           \
     X(rebuild_errors, "Rebuilds that failed.")                                                     \
-    X(snapshot_errors, "Saved filters that could not be written or used.")
+    X(snapshot_errors, "Saved filters that could not be written or used.")                         \
+    X(impossible_keys, "Keys from a scan or a change that the key kind says no row can have.")     \
+    X(hidden_rows, "Rows found to exist that the guard would have reported absent.")
 
 /* X(type, name, help). */
 #define KW_GAUGES(X)                                                                               \
