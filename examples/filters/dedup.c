@@ -28,7 +28,8 @@ int main(int argc, char **argv) {
     kw_error error;
     check(kw_filter_open(&seen, &options, &error), &error);
 
-    (void)read_list(stdin, "standard input", print_if_new, seen);
+    print_promptly();
+    read_list(stdin, "standard input", print_if_new, seen);
 
     kw_filter_close(seen);
     return finish();

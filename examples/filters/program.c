@@ -4,8 +4,10 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define GZIP_MAGIC "\x1f\x8b"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 char **read_command_line(int argc, char **argv, const char *usage, int operands, const char *flag,
@@ -46,8 +48,7 @@ static size_t padding(const char *text, size_t length, bool at_end) {
     return 0;
 }
 
-static kw_bytes trim(const char *text) {
-    size_t length = strlen(text);
+kw_bytes trim(const char *text, size_t length) {
     for (size_t size; (size = padding(text, length, false)) > 0; length -= size) {
         text += size;
     }
@@ -57,22 +58,34 @@ static kw_bytes trim(const char *text) {
     return (kw_bytes){text, length};
 }
 
-uint64_t read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
-                   void *context) {
-    uint64_t entries = 0;
+void print_promptly(void) {
+    struct stat input;
+    if (fstat(fileno(stdin), &input) != 0 || !S_ISREG(input.st_mode)) {
+        (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    }
+}
+
+void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
+               void *context) {
     char *line = NULL;
     size_t room = 0;
     for (ssize_t length; (length = getline(&line, &room, list)) >= 0;) {
+        if (strncmp(line, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0) {
+            free(line);
+            errx(EXIT_FAILURE, "%s is compressed with gzip; unpack it with zcat or gunzip", name);
+        }
         if (strlen(line) != (size_t)length) {
             free(line);
-            errx(EXIT_FAILURE, "%s has NUL bytes; if it is UTF-16, save it as UTF-8", name);
+            errx(EXIT_FAILURE,
+                 "%s has NUL bytes; unpack it if it is an archive, or save it as UTF-8 if it is "
+                 "UTF-16",
+                 name);
         }
         char *rest = line;
         for (const char *piece; (piece = strsep(&rest, "\r\n")) != NULL;) {
-            const kw_bytes entry = trim(piece);
+            const kw_bytes entry = trim(piece, strlen(piece));
             if (entry.length > 0) {
                 visit(context, entry);
-                entries++;
             }
         }
     }
@@ -80,7 +93,6 @@ uint64_t read_list(FILE *list, const char *name, void (*visit)(void *context, kw
     if (!feof(list)) {
         err(EXIT_FAILURE, "cannot read %s", name);
     }
-    return entries;
 }
 
 static void fail_to_write(void) {

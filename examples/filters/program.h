@@ -16,10 +16,16 @@ char **read_command_line(int argc, char **argv, const char *usage, int operands,
 /* Exits with the error's message unless `status` is KW_OK. */
 void check(kw_status status, const kw_error *error);
 
-/* Visits each line that is not blank, without its line ending, byte-order mark or surrounding
- * spaces. Gives their number, or exits if the list cannot be read. */
-uint64_t read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
-                   void *context);
+/* The text without a byte-order mark or surrounding spaces. */
+kw_bytes trim(const char *text, size_t length);
+
+/* Visits each line that is not blank, trimmed. Exits if the list cannot be read. */
+void read_list(FILE *list, const char *name, void (*visit)(void *context, kw_bytes entry),
+               void *context);
+
+/* Has each line written at once if standard input can keep the program waiting, as a pipe from
+ * `tail -f` does. Call it before printing anything. */
+void print_promptly(void);
 
 void print_entry(kw_bytes entry);
 

@@ -33,6 +33,28 @@ cat numbers numbers | dedup | cmp - numbers
 seq 40000 | blacklist numbers | cmp - numbers
 expect 0 '*has no entries, so no line will match' blacklist /dev/null <clean
 
+printf '%s\r\n' '# Title: adverts' '0.0.0.0 ads.example' $'127.0.0.1\tone.example  two.example # both' \
+    '::1 six.example' 'plain.example # note' '192.0.2.7 ; seen twice' 'page.example/#top' \
+    '#0.0.0.0 spared.example' >published
+listed=$'ads.example\none.example\ntwo.example\nsix.example\nplain.example\n192.0.2.7\npage.example/#top'
+expect 0 "$listed" blacklist published <<<"$listed"$'\n0.0.0.0\nboth\nspared.example\npage.example/'
+expect 0 '*has no entries*' blacklist <(echo '# nothing yet') <clean
+expect 1 '*Adblock*||ads.example^*' blacklist <(printf '! Title\n||ads.example^\n') </dev/null
+
+# A line must come out of the pipe while the input is still open.
+mkfifo questions answers
+for command in dedup 'blacklist clean'; do
+    $command <questions >answers &
+    exec 3>questions 4<answers
+    echo spam.example >&3
+    expect 0 spam.example timeout 30 head -n 1 <&4
+    exec 3>&- 4<&-
+    wait $!
+done
+
+gzip <clean >packed
+expect 1 '*packed*gzip*zcat*' blacklist packed </dev/null
+expect 1 '*standard input*gzip*' dedup <packed
 iconv -f UTF-8 -t UTF-16 clean >wide
 expect 1 '*wide*UTF-16*' blacklist wide </dev/null
 expect 1 '*missing*No such file*' blacklist missing </dev/null
