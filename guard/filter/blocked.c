@@ -9,8 +9,8 @@
 /* The chance that one key leaves a given bit of a lane clear. */
 #define STAYS_CLEAR (1 - 1 / LANE_BITS)
 
-/* A stage with this many keys to a block says yes to nearly everything. */
-#define HOPELESS_LOAD 512.0
+/* A stage with this many keys in each block passes nearly every absent key. */
+#define SATURATED_LOAD 512.0
 
 /* The false-positive rate of a stage that averages `load` keys to a block. A block with j keys
  * passes (1 - STAYS_CLEAR^j)^8 of absent ones; this is the mean of that for a Poisson j, expanded
@@ -29,7 +29,7 @@ static double stage_rate(double load) {
 
 static double highest_load(double rate) {
     double low = 0;
-    double high = HOPELESS_LOAD;
+    double high = SATURATED_LOAD;
     for (int step = 0; step < 40; step++) {
         const double middle = (low + high) / 2;
         *(stage_rate(middle) <= rate ? &low : &high) = middle;
@@ -40,7 +40,7 @@ static double highest_load(double rate) {
 /* Adds stages for as long as that saves memory. */
 static void plan(kw_shape *shape) {
     const double rate = shape->error_rate * KW_RATE_MARGIN;
-    /* Fewer stages than this are never better, and would ask stage_rate for too many digits. */
+    /* Fewer stages never save memory, and would need rates too low for stage_rate to compute. */
     uint32_t stages = (uint32_t)fmax(1, log(rate) / log(0.001));
     double load = highest_load(pow(rate, 1.0 / stages));
     for (;;) {

@@ -68,7 +68,7 @@ static bool test_bits(const kw_filter *filter, kw_hash hash) {
     return true;
 }
 
-/* Reads everything first: the loads overlap, which they could not between atomic writes. */
+/* Reads all the bits before it sets any, since an atomic write would hold back the next read. */
 static kw_status set_bits(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *error) {
     (void)error;
     uint64_t missing = 0; /* a bit for each probe */

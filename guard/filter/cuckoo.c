@@ -1,6 +1,6 @@
-/* The cuckoo filter. A key's fingerprint sits in one of two buckets of four slots, and either
+/* The cuckoo filter. A key's fingerprint sits in one of two buckets of four places, and either
  * bucket follows from the other and the fingerprint, so fingerprints can move aside to make room.
- * Slots are packed without padding, and 0 marks an empty one. */
+ * Places are packed without padding, and 0 marks an empty one. */
 #include "filter/kinds.h"
 
 #include <math.h>
@@ -8,17 +8,17 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define SLOTS 4U
-#define NO_SLOT UINT64_MAX
+#define PLACES 4U
+#define NO_PLACE UINT64_MAX
 #define MAX_MOVES 1000U
 
-/* The share of slots in use at capacity. Adds begin to fail at about 96%. */
+/* The share of places in use at capacity. Adds begin to fail at about 96%. */
 #define LOAD 0.93
-/* With fewer bits a bucket has too few partners to reach that load. */
+/* With fewer bits, a fingerprint has too few other buckets to move to for that load. */
 #define MIN_FINGERPRINT_BITS 8U
 
-/* A fingerprint is in neither bucket while it moves, and a slot may span two words. So `version` is
- * odd during a change, and a lookup that overlapped one repeats under the lock. Words are stored
+/* A fingerprint is in neither bucket while it moves, and a place may span two words. So `version`
+ * is odd during a change, and a lookup that overlapped one repeats under the lock. Words are stored
  * with release and loaded with acquire: a lookup that saw any new word sees the new version. */
 typedef struct changes {
     pthread_mutex_t lock;
@@ -37,13 +37,13 @@ static uint64_t largest_fingerprint(const kw_filter *filter) {
 static void plan(kw_shape *shape) {
     const double keys = (double)shape->capacity;
     /* The second term is for small tables, where luck decides how full they can get. */
-    shape->cells = kw_cells_for(keys / (SLOTS * LOAD) + sqrt(keys) / 2 + 2);
-    const double fingerprints = 2 * SLOTS * LOAD / (shape->error_rate * KW_RATE_MARGIN);
+    shape->cells = kw_cells_for(keys / (PLACES * LOAD) + sqrt(keys) / 2 + 2);
+    const double fingerprints = 2 * PLACES * LOAD / (shape->error_rate * KW_RATE_MARGIN);
     shape->probes = (uint32_t)fmax(MIN_FINGERPRINT_BITS, ceil(log2(fingerprints + 1)));
 }
 
 static uint64_t bits_per_bucket(const kw_shape *shape) {
-    return (uint64_t)SLOTS * shape->probes;
+    return (uint64_t)PLACES * shape->probes;
 }
 
 static void outline(const kw_shape *shape, kw_filter_info *info) {
@@ -77,8 +77,8 @@ static void end_change(changes *shared) {
     (void)pthread_mutex_unlock(&shared->lock);
 }
 
-static uint64_t read_slot(const kw_filter *filter, uint64_t slot) {
-    const uint64_t bit = slot * filter->shape.probes;
+static uint64_t read_place(const kw_filter *filter, uint64_t place) {
+    const uint64_t bit = place * filter->shape.probes;
     const uint64_t *const word = &filter->table.words[bit / 64];
     uint64_t bits = __atomic_load_n(word, __ATOMIC_ACQUIRE) >> (bit % 64);
     if (bit % 64 + filter->shape.probes > 64) {
@@ -87,11 +87,11 @@ static uint64_t read_slot(const kw_filter *filter, uint64_t slot) {
     return bits & largest_fingerprint(filter);
 }
 
-/* Gives what the slot held. */
-static uint64_t swap_slot(kw_filter *filter, uint64_t slot, uint64_t fingerprint) {
-    const uint64_t old = read_slot(filter, slot);
+/* Gives what the place held. */
+static uint64_t swap_place(kw_filter *filter, uint64_t place, uint64_t fingerprint) {
+    const uint64_t old = read_place(filter, place);
     const uint64_t flips = old ^ fingerprint;
-    const uint64_t bit = slot * filter->shape.probes;
+    const uint64_t bit = place * filter->shape.probes;
     uint64_t *const word = &filter->table.words[bit / 64];
     __atomic_store_n(word, kw_word_read(word) ^ flips << (bit % 64), __ATOMIC_RELEASE);
     if (bit % 64 + filter->shape.probes > 64) {
@@ -116,18 +116,19 @@ static entry other_side(const kw_filter *filter, entry here) {
 }
 
 static uint64_t find_in_bucket(const kw_filter *filter, uint64_t bucket, uint64_t wanted) {
-    for (uint64_t slot = bucket * SLOTS; slot < (bucket + 1) * SLOTS; slot++) {
-        if (read_slot(filter, slot) == wanted) {
-            return slot;
+    for (uint64_t place = bucket * PLACES; place < (bucket + 1) * PLACES; place++) {
+        if (read_place(filter, place) == wanted) {
+            return place;
         }
     }
-    return NO_SLOT;
+    return NO_PLACE;
 }
 
-/* A slot in either of the entry's buckets that holds `wanted`. */
+/* A place in either of the entry's buckets that holds `wanted`. */
 static uint64_t find(const kw_filter *filter, entry key, uint64_t wanted) {
-    const uint64_t slot = find_in_bucket(filter, key.bucket, wanted);
-    return slot != NO_SLOT ? slot : find_in_bucket(filter, other_side(filter, key).bucket, wanted);
+    const uint64_t place = find_in_bucket(filter, key.bucket, wanted);
+    return place != NO_PLACE ? place
+                             : find_in_bucket(filter, other_side(filter, key).bucket, wanted);
 }
 
 static void prefetch(const kw_filter *filter, kw_hash hash) {
@@ -141,34 +142,34 @@ static bool test(const kw_filter *filter, kw_hash hash) {
     changes *const shared = filter->state;
     const entry key = entry_of(filter, hash);
     const uint64_t version = atomic_load(&shared->version);
-    uint64_t slot = find(filter, key, key.fingerprint);
+    uint64_t place = find(filter, key, key.fingerprint);
     if (version % 2 != 0 || version != atomic_load(&shared->version)) {
         (void)pthread_mutex_lock(&shared->lock);
-        slot = find(filter, key, key.fingerprint);
+        place = find(filter, key, key.fingerprint);
         (void)pthread_mutex_unlock(&shared->lock);
     }
-    return slot != NO_SLOT;
+    return place != NO_PLACE;
 }
 
-/* Pushes fingerprints along a random path until one finds a free slot. If none does, it walks the
+/* Pushes fingerprints along a random path until one finds a free place. If none does, it walks the
  * path backwards, so that the key left over is the new one and not a key that the filter held. */
 static bool insert(kw_filter *filter, kw_hash hash) {
     entry homeless = entry_of(filter, hash);
     uint32_t moves = 0;
     for (; moves < MAX_MOVES; moves++) {
-        const uint64_t free_slot = find(filter, homeless, 0);
-        if (free_slot != NO_SLOT) {
-            (void)swap_slot(filter, free_slot, homeless.fingerprint);
+        const uint64_t free_place = find(filter, homeless, 0);
+        if (free_place != NO_PLACE) {
+            (void)swap_place(filter, free_place, homeless.fingerprint);
             return true;
         }
-        const uint64_t slot = homeless.bucket * SLOTS + kw_draw(hash, moves) % SLOTS;
-        homeless.fingerprint = swap_slot(filter, slot, homeless.fingerprint);
+        const uint64_t place = homeless.bucket * PLACES + kw_draw(hash, moves) % PLACES;
+        homeless.fingerprint = swap_place(filter, place, homeless.fingerprint);
         homeless = other_side(filter, homeless);
     }
     while (moves-- > 0) {
         homeless = other_side(filter, homeless);
-        const uint64_t slot = homeless.bucket * SLOTS + kw_draw(hash, moves) % SLOTS;
-        homeless.fingerprint = swap_slot(filter, slot, homeless.fingerprint);
+        const uint64_t place = homeless.bucket * PLACES + kw_draw(hash, moves) % PLACES;
+        homeless.fingerprint = swap_place(filter, place, homeless.fingerprint);
     }
     return false;
 }
@@ -176,7 +177,7 @@ static bool insert(kw_filter *filter, kw_hash hash) {
 static kw_status add(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *error) {
     const entry key = entry_of(filter, hash);
     begin_change(filter->state);
-    *was_new = find(filter, key, key.fingerprint) == NO_SLOT;
+    *was_new = find(filter, key, key.fingerprint) == NO_PLACE;
     const bool inserted = insert(filter, hash);
     end_change(filter->state);
     if (!inserted) {
@@ -189,17 +190,17 @@ static kw_status add(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *e
 static bool remove_one(kw_filter *filter, kw_hash hash) {
     const entry key = entry_of(filter, hash);
     begin_change(filter->state);
-    const uint64_t slot = find(filter, key, key.fingerprint);
-    if (slot != NO_SLOT) {
-        (void)swap_slot(filter, slot, 0);
+    const uint64_t place = find(filter, key, key.fingerprint);
+    if (place != NO_PLACE) {
+        (void)swap_place(filter, place, 0);
     }
     end_change(filter->state);
-    return slot != NO_SLOT;
+    return place != NO_PLACE;
 }
 
 static void measure(const kw_filter *filter, kw_filter_info *info) {
-    for (uint64_t slot = 0; slot < filter->shape.cells * SLOTS; slot++) {
-        info->keys += read_slot(filter, slot) != 0;
+    for (uint64_t place = 0; place < filter->shape.cells * PLACES; place++) {
+        info->keys += read_place(filter, place) != 0;
     }
     const double compared = 2 * (double)info->keys / (double)filter->shape.cells;
     info->current_rate = -expm1(-compared / (double)largest_fingerprint(filter));
@@ -211,10 +212,10 @@ static void clear(kw_filter *filter) {
     end_change(filter->state);
 }
 
-static void write_table(const kw_filter *filter, kw_stream *stream) {
+static void write_table(const kw_filter *filter, kw_archive *archive) {
     changes *const shared = filter->state;
     (void)pthread_mutex_lock(&shared->lock);
-    kw_stream_put_table(stream, &filter->table);
+    kw_archive_put_table(archive, &filter->table);
     (void)pthread_mutex_unlock(&shared->lock);
 }
 

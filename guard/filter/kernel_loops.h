@@ -9,12 +9,11 @@
 #define KERNEL_INLINE KW_ALWAYS_INLINE KERNEL_TARGET
 /* Flattening pulls XXH3 in, so that a short key makes no call. */
 #define KERNEL_ENTRY static KERNEL_TARGET __attribute__((flatten))
-/* What is rare stays out of line, so that the common path saves no registers. */
-#define KERNEL_APART static KERNEL_TARGET __attribute__((noinline))
+/* Rare work stays out of line, so that the common path need not save registers. */
+#define KERNEL_COLD static KERNEL_TARGET __attribute__((noinline))
 
-/* Keys whose blocks are prefetched before the first of them is read. */
-#define BATCH 64U
-/* Room for the hashes of three batches. */
+#define BATCH 64U /* keys whose blocks are prefetched before the first of them is read */
+/* The ring of hashes has room for the three batches that are under way at once. */
 #define RING 256U
 /* Up to this length, hashing fits in the registers that a function need not save. */
 #define FEW_REGISTERS_KEY 32U
@@ -52,7 +51,7 @@ KERNEL_INLINE bool later_stages_have(const kw_filter *filter, kw_hash hash) {
     return true;
 }
 
-KERNEL_APART bool test_later_stages(const kw_filter *filter, kw_hash hash) {
+KERNEL_COLD bool test_later_stages(const kw_filter *filter, kw_hash hash) {
     return later_stages_have(filter, hash);
 }
 
@@ -65,8 +64,8 @@ KERNEL_ENTRY bool test(const kw_filter *filter, kw_hash hash) {
     return passed;
 }
 
-KERNEL_APART __attribute__((flatten)) bool may_contain_long(const kw_filter *filter,
-                                                            const void *key, size_t length) {
+KERNEL_COLD __attribute__((flatten)) bool may_contain_long(const kw_filter *filter, const void *key,
+                                                           size_t length) {
     return test(filter, widen(hash_key(filter, key, length)));
 }
 
@@ -101,8 +100,8 @@ KERNEL_INLINE size_t next_survivor(survivors *left) {
     return key;
 }
 
-KERNEL_INLINE void settle(const kw_filter *filter, survivors left, const uint64_t hashes[RING],
-                          bool *answers) {
+KERNEL_INLINE void finish_survivors(const kw_filter *filter, survivors left,
+                                    const uint64_t hashes[RING], bool *answers) {
     while (left.bits != 0) {
         const size_t key = next_survivor(&left);
         answers[key] = later_stages_have(filter, widen(hashes[key % RING]));
@@ -111,8 +110,7 @@ KERNEL_INLINE void settle(const kw_filter *filter, survivors left, const uint64_
 
 /* Three batches are under way at once, so that nothing waits for memory: the next is hashed and
  * prefetched while this one meets the first stage, and then the survivors of the one before meet
- * the later stages. The inner loop neither branches on an answer nor computes an address from it.
- */
+ * the later stages. No branch or address in the inner loop depends on an answer. */
 KERNEL_ENTRY void may_contain_many(const kw_filter *restrict filter, const kw_bytes *keys,
                                    size_t count, bool *restrict answers) {
     uint64_t hashes[RING];
@@ -130,13 +128,13 @@ KERNEL_ENTRY void may_contain_many(const kw_filter *restrict filter, const kw_by
             answers[i] = stage_has(filter, 0, widen(hashes[i % RING]));
             passed = 2 * passed + answers[i];
         }
-        settle(filter, waiting, hashes, answers);
+        finish_survivors(filter, waiting, hashes, answers);
         waiting = (survivors){.last = end - 1, .bits = filter->shape.probes > 1 ? passed : 0};
         for (survivors left = waiting; left.bits != 0;) {
             prefetch_stages(filter, 1, widen(hashes[next_survivor(&left) % RING]));
         }
     }
-    settle(filter, waiting, hashes, answers);
+    finish_survivors(filter, waiting, hashes, answers);
 }
 
 /* Whether the key was new. With `shared`, a block that has the bits is not written, so adding a

@@ -2,8 +2,8 @@
 #ifndef KW_FILTER_KINDS_H
 #define KW_FILTER_KINDS_H
 
+#include "filter/archive.h"
 #include "filter/hash.h"
-#include "filter/stream.h"
 #include "filter/table.h"
 
 #include <keyweir/filter.h>
@@ -54,7 +54,7 @@ typedef struct kw_kind {
     uint64_t (*bits_per_cell)(const kw_shape *shape);
     /* For a kind made of other filters: whether the shape is within its limits. */
     bool (*is_sound)(const kw_shape *shape);
-    /* Sets a new filter's hashes, and its bits and capacity if it is made of other filters. */
+    /* Describes an empty filter: its hashes, and its size if it is made of other filters. */
     void (*outline)(const kw_shape *shape, kw_filter_info *info);
 
     /* Sets up and frees `state`. `close` is called only if there is one. */
@@ -67,13 +67,13 @@ typedef struct kw_kind {
     bool (*test)(const kw_filter *filter, kw_hash hash);
     kw_status (*add)(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *error);
     bool (*remove)(kw_filter *filter, kw_hash hash);
-    /* Corrects an outline by what the filter now holds. */
+    /* Updates what `outline` gave with the keys, size and rate that the filter has now. */
     void (*measure)(const kw_filter *filter, kw_filter_info *info);
 
     /* Without these three, the table is all there is to clear, write and read. */
     void (*clear)(kw_filter *filter);
-    void (*write)(const kw_filter *filter, kw_stream *stream);
-    kw_status (*read)(kw_filter *filter, kw_stream *stream, kw_error *error);
+    void (*write)(const kw_filter *filter, kw_archive *archive);
+    kw_status (*read)(kw_filter *filter, kw_archive *archive, kw_error *error);
 } kw_kind;
 
 /* Only the table's words and what `state` points to change after opening. */
@@ -126,10 +126,9 @@ kw_status kw_filter_start(kw_filter **filter, const kw_shape *shape,
 void kw_filter_measure_parts(kw_filter_info *whole);
 void kw_filter_measure_part(const kw_filter *part, kw_filter_info *whole);
 
-/* One filter within a file. A part must be of the `kind` given, and share the seed of its `whole`.
- */
-void kw_filter_write(const kw_filter *filter, kw_stream *stream);
+/* Write and read one record. A part must be of the `kind` given, and have the seed of `whole`. */
+void kw_filter_write(const kw_filter *filter, kw_archive *archive);
 kw_status kw_filter_read_part(kw_filter **part, const kw_filter *whole, kw_filter_kind kind,
-                              kw_stream *stream, kw_error *error);
+                              kw_archive *archive, kw_error *error);
 
 #endif

@@ -16,81 +16,81 @@ typedef struct loading {
     size_t note_length;
 } loading;
 
-void kw_filter_write(const kw_filter *filter, kw_stream *stream) {
+void kw_filter_write(const kw_filter *filter, kw_archive *archive) {
     const kw_shape *const shape = &filter->shape;
     uint64_t rate;
     memcpy(&rate, &shape->error_rate, sizeof rate);
-    kw_stream_put(stream, shape->kind);
-    kw_stream_put(stream, filter->hasher.seed);
-    kw_stream_put(stream, shape->capacity);
-    kw_stream_put(stream, rate);
-    kw_stream_put(stream, shape->cells);
-    kw_stream_put(stream, shape->probes);
+    kw_archive_put(archive, shape->kind);
+    kw_archive_put(archive, filter->hasher.seed);
+    kw_archive_put(archive, shape->capacity);
+    kw_archive_put(archive, rate);
+    kw_archive_put(archive, shape->cells);
+    kw_archive_put(archive, shape->probes);
     if (filter->kind->write != NULL) {
-        filter->kind->write(filter, stream);
+        filter->kind->write(filter, archive);
     } else {
-        kw_stream_put_table(stream, &filter->table);
+        kw_archive_put_table(archive, &filter->table);
     }
 }
 
 /* Reads what follows a record's kind and seed. It may leave a filter even when it fails. */
 static kw_status read_record(kw_filter **filter, kw_filter_kind kind, uint64_t seed,
-                             kw_stream *stream, kw_error *error) {
-    kw_shape shape = {.kind = kind, .capacity = kw_stream_get(stream)};
-    const uint64_t rate = kw_stream_get(stream);
+                             kw_archive *archive, kw_error *error) {
+    kw_shape shape = {.kind = kind, .capacity = kw_archive_get(archive)};
+    const uint64_t rate = kw_archive_get(archive);
     memcpy(&shape.error_rate, &rate, sizeof rate);
-    shape.cells = kw_stream_get(stream);
-    const uint64_t probes = kw_stream_get(stream);
+    shape.cells = kw_archive_get(archive);
+    const uint64_t probes = kw_archive_get(archive);
     shape.probes = (uint32_t)probes;
     if (shape.probes != probes || !kw_shape_is_sound(&shape) ||
-        kw_words_for(kw_shape_bits(&shape)) > kw_stream_left(stream) / sizeof(uint64_t)) {
-        return kw_stream_refuse("size or rate", error);
+        kw_words_for(kw_shape_bits(&shape)) > kw_archive_left(archive) / sizeof(uint64_t)) {
+        return kw_archive_refuse("size or rate", error);
     }
     const kw_status status = kw_filter_make(filter, &shape, seed, error);
     if (status != KW_OK) {
         return status;
     }
     if ((*filter)->kind->read != NULL) {
-        return (*filter)->kind->read(*filter, stream, error);
+        return (*filter)->kind->read(*filter, archive, error);
     }
-    kw_stream_get_table(stream, &(*filter)->table);
+    kw_archive_get_table(archive, &(*filter)->table);
     return KW_OK;
 }
 
 kw_status kw_filter_read_part(kw_filter **part, const kw_filter *whole, kw_filter_kind kind,
-                              kw_stream *stream, kw_error *error) {
-    if (kw_stream_get(stream) != kind || kw_stream_get(stream) != whole->hasher.seed) {
-        return kw_stream_refuse("part", error);
+                              kw_archive *archive, kw_error *error) {
+    if (kw_archive_get(archive) != kind || kw_archive_get(archive) != whole->hasher.seed) {
+        return kw_archive_refuse("part", error);
     }
-    return read_record(part, kind, whole->hasher.seed, stream, error);
+    return read_record(part, kind, whole->hasher.seed, archive, error);
 }
 
-static void write_body(const void *object, kw_stream *stream) {
+static void write_body(const void *object, kw_archive *archive) {
     const saving *const saved = object;
-    kw_stream_put(stream, saved->note.length);
-    kw_stream_put_bytes(stream, saved->note);
-    kw_filter_write(saved->filter, stream);
+    kw_archive_put(archive, saved->note.length);
+    kw_archive_put_bytes(archive, saved->note);
+    kw_filter_write(saved->filter, archive);
 }
 
-static kw_status read_body(void *result, kw_stream *stream, kw_error *error) {
+static kw_status read_body(void *result, kw_archive *archive, kw_error *error) {
     loading *const loaded = result;
-    const uint64_t note_length = kw_stream_get(stream);
-    if (note_length > kw_stream_left(stream) || note_length >= SIZE_MAX) {
-        return kw_stream_refuse("note", error);
+    const uint64_t note_length = kw_archive_get(archive);
+    if (note_length > kw_archive_left(archive) || note_length >= SIZE_MAX) {
+        return kw_archive_refuse("note", error);
     }
     loaded->note_length = (size_t)note_length;
     loaded->note = malloc(loaded->note_length + 1);
     if (loaded->note == NULL) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory");
     }
-    kw_stream_get_bytes(stream, loaded->note, loaded->note_length);
-    const uint64_t kind = kw_stream_get(stream);
-    const uint64_t seed = kw_stream_get(stream);
+    kw_archive_get_bytes(archive, loaded->note, loaded->note_length);
+    const uint64_t kind = kw_archive_get(archive);
+    const uint64_t seed = kw_archive_get(archive);
     if (kw_kind_of(kind) == NULL) {
         return kw_fail(error, KW_ERR_UNSUPPORTED, "it holds a kind of filter that keyweir %s lacks",
                        kw_version());
     }
-    return read_record(&loaded->filter, (kw_filter_kind)kind, seed, stream, error);
+    return read_record(&loaded->filter, (kw_filter_kind)kind, seed, archive, error);
 }
 
 /* Hands over the filter if loading went well, and frees the rest. */

@@ -148,28 +148,28 @@ static void clear(kw_filter *filter) {
     (void)pthread_mutex_unlock(&own->lock);
 }
 
-static void write_layers(const kw_filter *filter, kw_stream *stream) {
+static void write_layers(const kw_filter *filter, kw_archive *archive) {
     stack *const own = filter->state;
     (void)pthread_mutex_lock(&own->lock);
     const uint32_t used = atomic_load(&own->used);
-    kw_stream_put(stream, used);
-    kw_stream_put(stream, own->room);
+    kw_archive_put(archive, used);
+    kw_archive_put(archive, own->room);
     for (uint32_t i = 0; i < used; i++) {
-        kw_filter_write(own->layers[i], stream);
+        kw_filter_write(own->layers[i], archive);
     }
     (void)pthread_mutex_unlock(&own->lock);
 }
 
-static kw_status read_layers(kw_filter *filter, kw_stream *stream, kw_error *error) {
+static kw_status read_layers(kw_filter *filter, kw_archive *archive, kw_error *error) {
     stack *const own = filter->state;
-    const uint64_t used = kw_stream_get(stream);
-    own->room = kw_stream_get(stream);
+    const uint64_t used = kw_archive_get(archive);
+    own->room = kw_archive_get(archive);
     if (used == 0 || used > MAX_LAYERS) {
-        return kw_stream_refuse("number of layers", error);
+        return kw_archive_refuse("number of layers", error);
     }
     for (uint32_t i = 0; i < used; i++) {
         const kw_status status =
-            kw_filter_read_part(&own->layers[i], filter, KW_FILTER_BLOCKED, stream, error);
+            kw_filter_read_part(&own->layers[i], filter, KW_FILTER_BLOCKED, archive, error);
         if (status != KW_OK) {
             return status;
         }
@@ -177,12 +177,12 @@ static kw_status read_layers(kw_filter *filter, kw_stream *stream, kw_error *err
         const kw_shape *const shape = &own->layers[i]->shape;
         if (shape->capacity != filter->shape.capacity << i ||
             shape->capacity > kw_shape_bits(shape) / MIN_BITS_PER_KEY) {
-            return kw_stream_refuse("layer", error);
+            return kw_archive_refuse("layer", error);
         }
     }
     atomic_store(&own->used, (uint32_t)used);
     const bool fits = own->room <= filter->shape.capacity << (used - 1);
-    return fits ? KW_OK : kw_stream_refuse("count of keys", error);
+    return fits ? KW_OK : kw_archive_refuse("count of keys", error);
 }
 
 const kw_kind kw_scalable_kind = {

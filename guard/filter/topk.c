@@ -1,13 +1,13 @@
 /* Top-K by the HeavyKeeper method. A key has one bucket in each row of a sketch. It counts up in a
  * bucket that it owns, and wears down another key's bucket with a chance that shrinks as that count
- * grows. So a flood of distinct keys only displaces its own kind. The keys with the highest counts
- * are copied into the list of leaders. */
+ * grows. So a flood of distinct keys displaces only other rare keys. The keys with the highest
+ * counts are copied into the list of leaders. */
 #include <keyweir/topk.h>
 
 #include "base/bytes.h"
+#include "filter/archive.h"
 #include "filter/for_gate.h"
 #include "filter/hash.h"
-#include "filter/stream.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -51,7 +51,7 @@ static size_t leaders_bytes(const kw_topk_options *options) {
     return options->k * (sizeof(leader) + options->max_key_length);
 }
 
-/* Empties the leaders, and points each at its room behind them. */
+/* Empties the leaders. Their keys are stored after the array, and each is given its part. */
 static void reset_leaders(leader *leaders, const kw_topk_options *options) {
     uint8_t *const room = (uint8_t *)&leaders[options->k];
     for (size_t i = 0; i < options->k; i++) {
@@ -261,60 +261,60 @@ void kw_topk_clear(kw_topk *topk) {
     unlock(topk);
 }
 
-static void write_body(const void *object, kw_stream *stream) {
+static void write_body(const void *object, kw_archive *archive) {
     const kw_topk *const topk = object;
-    kw_stream_put(stream, topk->options.seed);
-    kw_stream_put(stream, topk->options.k);
-    kw_stream_put(stream, topk->options.max_key_length);
-    kw_stream_put(stream, topk->options.width);
+    kw_archive_put(archive, topk->options.seed);
+    kw_archive_put(archive, topk->options.k);
+    kw_archive_put(archive, topk->options.max_key_length);
+    kw_archive_put(archive, topk->options.width);
     lock(topk);
-    kw_stream_put(stream, topk->contents->draws);
-    kw_stream_put_table(stream, &topk->sketch);
+    kw_archive_put(archive, topk->contents->draws);
+    kw_archive_put_table(archive, &topk->sketch);
     for (size_t i = 0; i < topk->options.k; i++) {
         const leader *const place = &topk->contents->leaders[i];
-        kw_stream_put(stream, place->hash);
-        kw_stream_put(stream, place->count);
-        kw_stream_put(stream, place->length);
-        kw_stream_put_bytes(stream, (kw_bytes){place->key, place->length});
+        kw_archive_put(archive, place->hash);
+        kw_archive_put(archive, place->count);
+        kw_archive_put(archive, place->length);
+        kw_archive_put_bytes(archive, (kw_bytes){place->key, place->length});
     }
     unlock(topk);
 }
 
-static bool read_option(kw_stream *stream, uint32_t *option, uint32_t limit) {
-    const uint64_t number = kw_stream_get(stream);
+static bool read_option(kw_archive *archive, uint32_t *option, uint32_t limit) {
+    const uint64_t number = kw_archive_get(archive);
     *option = (uint32_t)number;
     return number >= 1 && number <= limit;
 }
 
-static kw_status read_contents(kw_topk *topk, kw_stream *stream, kw_error *error) {
-    topk->contents->draws = kw_stream_get(stream);
-    kw_stream_get_table(stream, &topk->sketch);
+static kw_status read_contents(kw_topk *topk, kw_archive *archive, kw_error *error) {
+    topk->contents->draws = kw_archive_get(archive);
+    kw_archive_get_table(archive, &topk->sketch);
     for (size_t i = 0; i < topk->options.k; i++) {
         leader *const place = &topk->contents->leaders[i];
-        place->hash = kw_stream_get(stream);
-        place->count = kw_stream_get(stream);
-        const uint64_t length = kw_stream_get(stream);
+        place->hash = kw_archive_get(archive);
+        place->count = kw_archive_get(archive);
+        const uint64_t length = kw_archive_get(archive);
         if (length > topk->options.max_key_length) {
-            return kw_stream_refuse("key", error);
+            return kw_archive_refuse("key", error);
         }
         place->length = (size_t)length;
-        kw_stream_get_bytes(stream, place->key, place->length);
+        kw_archive_get_bytes(archive, place->key, place->length);
     }
     topk->contents->threshold = last_leader(topk)->count;
     return KW_OK;
 }
 
-static kw_status read_body(void *result, kw_stream *stream, kw_error *error) {
+static kw_status read_body(void *result, kw_archive *archive, kw_error *error) {
     kw_topk **const topk = result;
-    kw_topk_options options = {.seed = kw_stream_get(stream)};
-    if (!read_option(stream, &options.k, MAX_K) ||
-        !read_option(stream, &options.max_key_length, MAX_KEY_LENGTH) ||
-        !read_option(stream, &options.width, MAX_WIDTH) ||
-        sketch_words(&options) > kw_stream_left(stream) / sizeof(uint64_t)) {
-        return kw_stream_refuse("size", error);
+    kw_topk_options options = {.seed = kw_archive_get(archive)};
+    if (!read_option(archive, &options.k, MAX_K) ||
+        !read_option(archive, &options.max_key_length, MAX_KEY_LENGTH) ||
+        !read_option(archive, &options.width, MAX_WIDTH) ||
+        sketch_words(&options) > kw_archive_left(archive) / sizeof(uint64_t)) {
+        return kw_archive_refuse("size", error);
     }
     const kw_status status = make(topk, &options, error);
-    return status == KW_OK ? read_contents(*topk, stream, error) : status;
+    return status == KW_OK ? read_contents(*topk, archive, error) : status;
 }
 
 static kw_status close_if_failed(kw_topk **topk, kw_status status) {

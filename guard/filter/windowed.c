@@ -48,7 +48,7 @@ static kw_status open_windowed(kw_filter *filter, kw_error *error) {
     if (own == NULL) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for a windowed filter");
     }
-    /* By default, a steady flow of lookups would keep a new period from ever starting. */
+    /* Writers go first, or a steady flow of lookups would keep a new period from starting. */
     own->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     filter->state = own;
     return KW_OK;
@@ -112,8 +112,8 @@ static bool is_alive(const kw_filter *filter, const period *one, uint64_t now) {
     return one != NULL && one->number + filter->shape.probes > now;
 }
 
-/* Leaves after a change, taking the expired periods along. */
-static void leave_and_expire(kw_filter *filter, uint64_t now) {
+/* Unlinks the expired periods, releases the lock, and then frees them. */
+static void unlock_and_expire(kw_filter *filter, uint64_t now) {
     window *const own = filter->state;
     period **link = &own->newest;
     while (is_alive(filter, *link, now)) {
@@ -145,7 +145,7 @@ static period *find(const kw_filter *filter, uint64_t number) {
     return found != NULL && found->number == number ? found : NULL;
 }
 
-/* Puts `part` into the list as a new period, or closes it. */
+/* Puts `part` into the list as a new period. If memory runs out, it closes `part`. */
 static kw_status adopt(period **link, uint64_t number, kw_filter *part, kw_error *error) {
     period *const made = malloc(sizeof *made);
     if (made == NULL) {
@@ -189,7 +189,7 @@ static bool is_up_to_date(const kw_filter *filter, uint64_t now) {
     return is_alive(filter, oldest, now);
 }
 
-/* A key that an older period has is added all the same, so that it lives on from now. */
+/* A key that is in an older period is added to the current one too, so that it expires later. */
 static kw_status add_to_current(kw_filter *filter, kw_hash hash, uint64_t now, bool *was_new,
                                 kw_error *error) {
     *was_new = !any_period_has(filter, hash, now);
@@ -211,7 +211,7 @@ static kw_status add(kw_filter *filter, kw_hash hash, bool *was_new, kw_error *e
     if (status == KW_OK) {
         status = add_to_current(filter, hash, now, was_new, error);
     }
-    leave_and_expire(filter, now);
+    unlock_and_expire(filter, now);
     return status;
 }
 
@@ -233,49 +233,49 @@ static void clear(kw_filter *filter) {
 }
 
 /* Expired periods are saved too, so that whoever loads them still gets the callback. */
-static void write_periods(const kw_filter *filter, kw_stream *stream) {
+static void write_periods(const kw_filter *filter, kw_archive *archive) {
     const window *const own = filter->state;
-    kw_stream_put(stream, strlen(own->prefix));
-    kw_stream_put_bytes(stream, (kw_bytes){own->prefix, strlen(own->prefix)});
+    kw_archive_put(archive, strlen(own->prefix));
+    kw_archive_put_bytes(archive, (kw_bytes){own->prefix, strlen(own->prefix)});
     (void)enter(filter, false);
     uint64_t count = 0;
     for (const period *one = own->newest; one != NULL; one = one->next) {
         count++;
     }
-    kw_stream_put(stream, count);
+    kw_archive_put(archive, count);
     for (const period *one = own->newest; one != NULL; one = one->next) {
-        kw_stream_put(stream, one->number);
-        kw_filter_write(one->filter, stream);
+        kw_archive_put(archive, one->number);
+        kw_filter_write(one->filter, archive);
     }
     leave(filter);
 }
 
-static kw_status read_periods(kw_filter *filter, kw_stream *stream, kw_error *error) {
+static kw_status read_periods(kw_filter *filter, kw_archive *archive, kw_error *error) {
     window *const own = filter->state;
-    const uint64_t length = kw_stream_get(stream);
+    const uint64_t length = kw_archive_get(archive);
     if (length > KW_MAX_PREFIX_LENGTH) {
-        return kw_stream_refuse("name", error);
+        return kw_archive_refuse("name", error);
     }
-    kw_stream_get_bytes(stream, own->prefix, (size_t)length);
+    kw_archive_get_bytes(archive, own->prefix, (size_t)length);
     period **end = &own->newest;
     uint64_t bound = kw_period_at(filter->shape.cells, INT64_MAX) + 1;
-    for (uint64_t count = kw_stream_get(stream); count > 0; count--) {
-        const uint64_t number = kw_stream_get(stream);
+    for (uint64_t count = kw_archive_get(archive); count > 0; count--) {
+        const uint64_t number = kw_archive_get(archive);
         if (number >= bound) {
-            return kw_stream_refuse("period", error);
+            return kw_archive_refuse("period", error);
         }
         bound = number;
         kw_status status = adopt(end, number, NULL, error);
         if (status == KW_OK) {
             status =
-                kw_filter_read_part(&(*end)->filter, filter, KW_FILTER_SCALABLE, stream, error);
+                kw_filter_read_part(&(*end)->filter, filter, KW_FILTER_SCALABLE, archive, error);
         }
         if (status != KW_OK) {
             return status;
         }
         /* The capacity sizes the next period, so a small file must not claim a vast one. */
         if ((*end)->filter->shape.capacity != filter->shape.capacity) {
-            return kw_stream_refuse("period", error);
+            return kw_archive_refuse("period", error);
         }
         end = &(*end)->next;
     }
@@ -322,7 +322,7 @@ kw_status kw_window_reserve(kw_filter *filter, int64_t time, bool *created, kw_e
         status = create(filter, wanted.number, error);
         *created = status == KW_OK;
     }
-    leave_and_expire(filter, now);
+    unlock_and_expire(filter, now);
     return status;
 }
 
@@ -346,7 +346,7 @@ kw_status kw_window_expire(kw_filter *filter, kw_error *error) {
     if (!is_windowed(filter, error)) {
         return KW_ERR_UNSUPPORTED;
     }
-    leave_and_expire(filter, enter(filter, true));
+    unlock_and_expire(filter, enter(filter, true));
     return KW_OK;
 }
 
