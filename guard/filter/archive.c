@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -18,10 +19,12 @@
 #define NUMBER_BYTES sizeof(uint64_t)
 #define HEADER_BYTES (3 * NUMBER_BYTES)
 #define CHUNK_WORDS 2048U
+#define TABLE_ALIGNMENT 64U
 
 struct kw_archive {
-    XXH3_state_t checksum;                              /* of all that has passed so far */
-    int file;                                           /* or -1, for a buffer */
+    XXH3_state_t checksum; /* of all that has passed so far */
+    int file;              /* or -1, for a buffer */
+    kw_content content;
     int (*append)(kw_archive *archive, kw_bytes bytes); /* gives an errno value */
     uint8_t *written;                                   /* the buffer being filled, and its size */
     size_t room;
@@ -93,6 +96,17 @@ void kw_archive_put(kw_archive *archive, uint64_t number) {
     kw_archive_put_bytes(archive, (kw_bytes){stored, sizeof stored});
 }
 
+void kw_archive_put_double(kw_archive *archive, double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    kw_archive_put(archive, bits);
+}
+
+void kw_archive_put_note(kw_archive *archive, kw_bytes note) {
+    kw_archive_put(archive, note.length);
+    kw_archive_put_bytes(archive, note);
+}
+
 /* Goes through a copy, so that the checksum covers what is written even while the table changes. */
 void kw_archive_put_table(kw_archive *archive, const kw_table *table) {
     uint64_t chunk[CHUNK_WORDS];
@@ -103,6 +117,16 @@ void kw_archive_put_table(kw_archive *archive, const kw_table *table) {
         }
         kw_archive_put_bytes(archive, (kw_bytes){chunk, count * NUMBER_BYTES});
     }
+}
+
+static size_t padding_of(const kw_archive *archive) {
+    return (size_t)((0 - archive->position) % TABLE_ALIGNMENT);
+}
+
+void kw_archive_put_aligned_table(kw_archive *archive, const kw_table *table) {
+    static const uint8_t zeros[TABLE_ALIGNMENT];
+    kw_archive_put_bytes(archive, (kw_bytes){zeros, padding_of(archive)});
+    kw_archive_put_table(archive, table);
 }
 
 static void write_whole(kw_archive *archive, kw_content content, kw_body_writer write_body,
@@ -181,7 +205,7 @@ kw_status kw_save_buffer(kw_content content, kw_body_writer write_body, const vo
 /* Reading */
 
 static int fetch(const kw_archive *archive, uint64_t position, uint8_t *place, size_t length) {
-    if (archive->file < 0) {
+    if (archive->source != NULL) {
         kw_bytes_copy(place, (kw_bytes){archive->source + position, length});
         return 0;
     }
@@ -229,6 +253,50 @@ void kw_archive_get_table(kw_archive *archive, kw_table *table) {
     }
 }
 
+void kw_archive_get_aligned_table(kw_archive *archive, kw_table *table, bool borrow) {
+    uint8_t padding[TABLE_ALIGNMENT];
+    kw_archive_get_bytes(archive, padding, padding_of(archive));
+    const size_t length = table->count * NUMBER_BYTES;
+    if (length == 0) {
+        return;
+    }
+    if (!borrow || BYTE_ORDER != LITTLE_ENDIAN || length > kw_archive_left(archive)) {
+        kw_archive_get_table(archive, table);
+        return;
+    }
+    /* The words are not const, but the mapping is read-only and nothing writes to a base. */
+    const uint8_t *const place = archive->source + archive->position;
+    kw_table_close(table);
+    memcpy(&table->words, &place, sizeof table->words);
+    (void)XXH3_64bits_update(&archive->checksum, place, length);
+    archive->position += length;
+}
+
+double kw_archive_get_double(kw_archive *archive) {
+    const uint64_t bits = kw_archive_get(archive);
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+kw_status kw_archive_get_note(kw_archive *archive, void **note, size_t *length, kw_error *error) {
+    const uint64_t stated = kw_archive_get(archive);
+    if (stated > kw_archive_left(archive) || stated >= SIZE_MAX) {
+        return kw_archive_refuse("note", error);
+    }
+    *length = (size_t)stated;
+    *note = malloc(*length + 1);
+    if (*note == NULL) {
+        return kw_fail(error, KW_ERR_MEMORY, "out of memory");
+    }
+    kw_archive_get_bytes(archive, *note, *length);
+    return KW_OK;
+}
+
+kw_content kw_archive_content(const kw_archive *archive) {
+    return archive->content;
+}
+
 kw_status kw_archive_refuse(const char *what, kw_error *error) {
     return kw_fail(error, KW_ERR_CORRUPT, "it is damaged: it has an impossible %s", what);
 }
@@ -243,10 +311,16 @@ static kw_status read_header(kw_archive *archive, kw_content content, kw_error *
                        "its format is version %" PRIu64 ", and keyweir %s reads version %u",
                        version, kw_version(), VERSION);
     }
-    if (kw_archive_get(archive) != content) {
-        return kw_fail(error, KW_ERR_CORRUPT, "it does not hold a %s",
-                       content == KW_CONTENT_FILTER ? "filter" : "Top-K sketch");
+    const uint64_t found = kw_archive_get(archive);
+    if (found == KW_CONTENT_GENERATION && content == KW_CONTENT_FILTER) {
+        return kw_fail(error, KW_ERR_UNSUPPORTED,
+                       "it is a guard's snapshot, which only a guard reads");
     }
+    if (found != content && !(found == KW_CONTENT_FILTER && content == KW_CONTENT_GENERATION)) {
+        return kw_fail(error, KW_ERR_CORRUPT, "it does not hold a %s",
+                       content == KW_CONTENT_TOPK ? "Top-K sketch" : "filter");
+    }
+    archive->content = (kw_content)found;
     return KW_OK;
 }
 
@@ -302,8 +376,31 @@ static kw_status read_twice(kw_archive *archive, uint64_t length, kw_content con
     return status == KW_OK ? read_once(archive, content, read_body, result, error) : status;
 }
 
-kw_status kw_load_file(kw_content content, kw_body_reader read_body, void *result, const char *path,
-                       kw_error *error) {
+/* Makes the archive read from a mapping of its file. */
+static kw_status map(kw_archive *archive, off_t size, kw_bytes *mapping, kw_error *error) {
+    if ((uint64_t)size > SIZE_MAX / 2) {
+        return fail_with_errno(ENOMEM, error);
+    }
+    void *const data = mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, archive->file, 0);
+    if (data == MAP_FAILED) {
+        return fail_with_errno(errno, error);
+    }
+    *mapping = (kw_bytes){data, (size_t)size};
+    archive->source = data;
+    return KW_OK;
+}
+
+void kw_unmap_file(kw_bytes mapping) {
+    void *data;
+    memcpy(&data, &mapping.data, sizeof data);
+    if (data != NULL) {
+        (void)munmap(data, mapping.length);
+    }
+}
+
+/* Without `mapping`, this reads the file instead. */
+kw_status kw_map_file(kw_content content, kw_body_reader read_body, void *result, const char *path,
+                      kw_bytes *mapping, kw_error *error) {
     if (path == NULL || path[0] == '\0') {
         return kw_fail(error, KW_ERR_INVALID, "a path to load from is required");
     }
@@ -318,12 +415,22 @@ kw_status kw_load_file(kw_content content, kw_body_reader read_body, void *resul
     } else if (!S_ISREG(facts.st_mode)) {
         status = kw_fail(error, KW_ERR_IO, "it is not a regular file");
     } else {
-        status = read_twice(&archive, (uint64_t)facts.st_size, content, read_body, result, error);
+        status = mapping != NULL && facts.st_size > 0 ? map(&archive, facts.st_size, mapping, error)
+                                                      : KW_OK;
+        if (status == KW_OK) {
+            status =
+                read_twice(&archive, (uint64_t)facts.st_size, content, read_body, result, error);
+        }
     }
     if (archive.file >= 0) {
         (void)close(archive.file);
     }
     return name_the_task(status, "load", path, error);
+}
+
+kw_status kw_load_file(kw_content content, kw_body_reader read_body, void *result, const char *path,
+                       kw_error *error) {
+    return kw_map_file(content, read_body, result, path, NULL, error);
 }
 
 kw_status kw_load_buffer(kw_content content, kw_body_reader read_body, void *result, kw_bytes data,

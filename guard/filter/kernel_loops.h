@@ -15,6 +15,7 @@
 #define BATCH 64U /* keys whose blocks are prefetched before the first of them is read */
 /* The ring of hashes has room for the three batches that are under way at once. */
 #define RING 256U
+#define PREFETCH_AHEAD 16U /* keys, in a long run of adds */
 /* Up to this length, hashing fits in the registers that a function need not save. */
 #define FEW_REGISTERS_KEY 32U
 
@@ -204,6 +205,9 @@ KERNEL_ENTRY kw_status add_many(kw_filter *filter, const kw_bytes *keys, size_t 
 
 KERNEL_ENTRY void add_exclusive(kw_filter *filter, const uint64_t *hashes, size_t count) {
     for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_AHEAD < count) {
+            prefetch_stages(filter, 0, widen(hashes[i + PREFETCH_AHEAD]));
+        }
         (void)set_stages(filter, widen(hashes[i]), false);
     }
 }

@@ -126,6 +126,13 @@ kw_status kw_filter_start(kw_filter **filter, const kw_shape *shape,
 void kw_filter_measure_parts(kw_filter_info *whole);
 void kw_filter_measure_part(const kw_filter *part, kw_filter_info *whole);
 
+/* A shape without its kind. Reading refuses one whose table the rest of the archive cannot hold. */
+void kw_shape_write(const kw_shape *shape, kw_archive *archive);
+kw_status kw_shape_read(kw_shape *shape, kw_filter_kind kind, kw_archive *archive, kw_error *error);
+
+/* Reads one record of any kind. It may leave a filter to close even when it fails. */
+kw_status kw_filter_read(kw_filter **filter, kw_archive *archive, kw_error *error);
+
 /* Write and read one record. A part must be of the `kind` given, and have the seed of `whole`. */
 void kw_filter_write(const kw_filter *filter, kw_archive *archive);
 kw_status kw_filter_read_part(kw_filter **part, const kw_filter *whole, kw_filter_kind kind,

@@ -3,7 +3,6 @@
 #include "filter/kinds.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct saving {
     const kw_filter *filter;
@@ -16,16 +15,31 @@ typedef struct loading {
     size_t note_length;
 } loading;
 
-void kw_filter_write(const kw_filter *filter, kw_archive *archive) {
-    const kw_shape *const shape = &filter->shape;
-    uint64_t rate;
-    memcpy(&rate, &shape->error_rate, sizeof rate);
-    kw_archive_put(archive, shape->kind);
-    kw_archive_put(archive, filter->hasher.seed);
+void kw_shape_write(const kw_shape *shape, kw_archive *archive) {
     kw_archive_put(archive, shape->capacity);
-    kw_archive_put(archive, rate);
+    kw_archive_put_double(archive, shape->error_rate);
     kw_archive_put(archive, shape->cells);
     kw_archive_put(archive, shape->probes);
+}
+
+kw_status kw_shape_read(kw_shape *shape, kw_filter_kind kind, kw_archive *archive,
+                        kw_error *error) {
+    *shape = (kw_shape){.kind = kind, .capacity = kw_archive_get(archive)};
+    shape->error_rate = kw_archive_get_double(archive);
+    shape->cells = kw_archive_get(archive);
+    const uint64_t probes = kw_archive_get(archive);
+    shape->probes = (uint32_t)probes;
+    if (shape->probes != probes || !kw_shape_is_sound(shape) ||
+        kw_words_for(kw_shape_bits(shape)) > kw_archive_left(archive) / sizeof(uint64_t)) {
+        return kw_archive_refuse("size or rate", error);
+    }
+    return KW_OK;
+}
+
+void kw_filter_write(const kw_filter *filter, kw_archive *archive) {
+    kw_archive_put(archive, filter->shape.kind);
+    kw_archive_put(archive, filter->hasher.seed);
+    kw_shape_write(&filter->shape, archive);
     if (filter->kind->write != NULL) {
         filter->kind->write(filter, archive);
     } else {
@@ -36,17 +50,11 @@ void kw_filter_write(const kw_filter *filter, kw_archive *archive) {
 /* Reads what follows a record's kind and seed. It may leave a filter even when it fails. */
 static kw_status read_record(kw_filter **filter, kw_filter_kind kind, uint64_t seed,
                              kw_archive *archive, kw_error *error) {
-    kw_shape shape = {.kind = kind, .capacity = kw_archive_get(archive)};
-    const uint64_t rate = kw_archive_get(archive);
-    memcpy(&shape.error_rate, &rate, sizeof rate);
-    shape.cells = kw_archive_get(archive);
-    const uint64_t probes = kw_archive_get(archive);
-    shape.probes = (uint32_t)probes;
-    if (shape.probes != probes || !kw_shape_is_sound(&shape) ||
-        kw_words_for(kw_shape_bits(&shape)) > kw_archive_left(archive) / sizeof(uint64_t)) {
-        return kw_archive_refuse("size or rate", error);
+    kw_shape shape;
+    kw_status status = kw_shape_read(&shape, kind, archive, error);
+    if (status == KW_OK) {
+        status = kw_filter_make(filter, &shape, seed, error);
     }
-    const kw_status status = kw_filter_make(filter, &shape, seed, error);
     if (status != KW_OK) {
         return status;
     }
@@ -65,32 +73,27 @@ kw_status kw_filter_read_part(kw_filter **part, const kw_filter *whole, kw_filte
     return read_record(part, kind, whole->hasher.seed, archive, error);
 }
 
-static void write_body(const void *object, kw_archive *archive) {
-    const saving *const saved = object;
-    kw_archive_put(archive, saved->note.length);
-    kw_archive_put_bytes(archive, saved->note);
-    kw_filter_write(saved->filter, archive);
-}
-
-static kw_status read_body(void *result, kw_archive *archive, kw_error *error) {
-    loading *const loaded = result;
-    const uint64_t note_length = kw_archive_get(archive);
-    if (note_length > kw_archive_left(archive) || note_length >= SIZE_MAX) {
-        return kw_archive_refuse("note", error);
-    }
-    loaded->note_length = (size_t)note_length;
-    loaded->note = malloc(loaded->note_length + 1);
-    if (loaded->note == NULL) {
-        return kw_fail(error, KW_ERR_MEMORY, "out of memory");
-    }
-    kw_archive_get_bytes(archive, loaded->note, loaded->note_length);
+kw_status kw_filter_read(kw_filter **filter, kw_archive *archive, kw_error *error) {
     const uint64_t kind = kw_archive_get(archive);
     const uint64_t seed = kw_archive_get(archive);
     if (kw_kind_of(kind) == NULL) {
         return kw_fail(error, KW_ERR_UNSUPPORTED, "it holds a kind of filter that keyweir %s lacks",
                        kw_version());
     }
-    return read_record(&loaded->filter, (kw_filter_kind)kind, seed, archive, error);
+    return read_record(filter, (kw_filter_kind)kind, seed, archive, error);
+}
+
+static void write_body(const void *object, kw_archive *archive) {
+    const saving *const saved = object;
+    kw_archive_put_note(archive, saved->note);
+    kw_filter_write(saved->filter, archive);
+}
+
+static kw_status read_body(void *result, kw_archive *archive, kw_error *error) {
+    loading *const loaded = result;
+    const kw_status status =
+        kw_archive_get_note(archive, &loaded->note, &loaded->note_length, error);
+    return status == KW_OK ? kw_filter_read(&loaded->filter, archive, error) : status;
 }
 
 /* Hands over the filter if loading went well, and frees the rest. */

@@ -20,6 +20,13 @@ typedef struct kw_table {
 kw_status kw_table_open(kw_table *table, uint64_t bits, kw_error *error);
 void kw_table_close(kw_table *table);
 
+/* Forgets the words if they lie within `mapping`, so that closing the table does not free them. */
+static inline void kw_table_disown(kw_table *table, kw_bytes mapping) {
+    if ((uintptr_t)table->words - (uintptr_t)mapping.data < mapping.length) {
+        *table = (kw_table){0};
+    }
+}
+
 void kw_table_clear(kw_table *table);
 
 static inline uint64_t kw_words_for(uint64_t bits) {

@@ -7,9 +7,12 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT KEYWEIR_SANITIZE)
   target_compile_definitions(test_filter_rates PRIVATE FULL_SPEED)
 endif()
 
-keyweir_add_test(filter_saved SOURCES saved.c fixtures.c
-  LINK keyweir_keyweir_objects failing_allocator)
-target_compile_definitions(test_filter_saved PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+foreach(name saved generations)
+  keyweir_add_test(filter_${name} SOURCES ${name}.c fixtures.c
+    LINK keyweir_keyweir_objects failing_allocator)
+  target_compile_definitions(test_filter_${name} PRIVATE
+    SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+endforeach()
 
 keyweir_add_test(filter_kernels SOURCES kernels.c LINK keyweir_keyweir_objects)
 

@@ -1,6 +1,6 @@
-/* Loads saved filters and Top-K sketches, and uses whatever loads. An input is a file without its
- * checksum, which is appended here: otherwise no mutation would get past it. */
-#include "base/bytes.h"
+/* Loads saved filters, generations and Top-K sketches, and uses whatever loads. An input is a file
+ * without its checksum, which is appended here: otherwise no mutation would get past it. */
+#include "generation/builder.h"
 
 #include <assert.h>
 #include <keyweir/filter.h>
@@ -85,6 +85,26 @@ static void try_as_topk(const void *file, size_t length) {
     free(saved);
 }
 
+static void use_generation(kw_generation *generation) {
+    for (unsigned i = 0; i < KEYS; i++) {
+        const kw_bytes key = {(char[]){(char)('0' + i)}, 1};
+        if (kw_generation_add(generation, key, i % 3 == 0 ? KW_CHANGE_DELETE : KW_CHANGE_WRITE,
+                              NULL) == KW_OK) {
+            assert(kw_generation_passes(generation, key));
+        }
+    }
+    (void)kw_generation_describe(generation);
+}
+
+static void try_as_generation(const void *file, size_t length) {
+    kw_loaded_generation loaded;
+    if (kw_generation_load_buffer(&loaded, (kw_bytes){file, length}, NULL) == KW_OK) {
+        use_generation(loaded.generation);
+        kw_generation_close(loaded.generation);
+        free(loaded.note);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length) {
     uint8_t *const file = malloc(length + CHECKSUM_BYTES);
     assert(file != NULL);
@@ -92,6 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length) {
     kw_put_u64(file + length, XXH3_64bits(data, length));
     try_as_filter(file, length + CHECKSUM_BYTES);
     try_as_topk(file, length + CHECKSUM_BYTES);
+    try_as_generation(file, length + CHECKSUM_BYTES);
     free(file);
     return 0;
 }
@@ -120,6 +141,20 @@ static void save_sample_topk(void **file, size_t *length) {
     kw_topk_close(topk);
 }
 
+static void save_sample_generation(void **file, size_t *length) {
+    kw_generation *generation;
+    kw_builder builder;
+    assert(kw_generation_make(&generation, &(kw_generation_plan){0.9, true, 0}, 1, NULL) == KW_OK);
+    kw_builder_open(&builder, generation, 0, false);
+    assert(kw_builder_add_int64(&builder, 3, NULL) == KW_OK);
+    assert(kw_builder_add(&builder, (kw_bytes){"text", 4}, NULL) == KW_OK);
+    assert(kw_builder_finish(&builder, NULL) == KW_OK);
+    kw_builder_close(&builder);
+    assert(kw_generation_add(generation, (kw_bytes){"4", 1}, KW_CHANGE_WRITE, NULL) == KW_OK);
+    assert(kw_generation_save_buffer(generation, (kw_bytes){0}, file, length, NULL) == KW_OK);
+    kw_generation_close(generation);
+}
+
 /* Now and then it starts afresh from a real file, so there are no seeds to keep up to date. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t length, size_t room, unsigned random) {
     const kw_filter_kind kind = (kw_filter_kind)(random % 256);
@@ -129,6 +164,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t length, size_t room, unsign
         save_sample_filter(kind, &file, &file_length);
     } else if (random % 256 == 255) {
         save_sample_topk(&file, &file_length);
+    } else if (random % 256 == 254) {
+        save_sample_generation(&file, &file_length);
     }
     if (file != NULL && file_length <= room) {
         length = file_length - CHECKSUM_BYTES;
