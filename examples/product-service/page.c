@@ -26,7 +26,8 @@ static handled reply_file(const request *incoming, const char *name) {
             return reply_text(incoming, MHD_HTTP_OK, type_of(name),
                               (kw_bytes){files[i].text, strlen(files[i].text)},
                               HEADERS("Content-Security-Policy",
-                                      "default-src 'self'; img-src data:; frame-ancestors 'none'"));
+                                      "default-src 'none'; script-src 'self'; style-src 'self'; "
+                                      "img-src data:; connect-src 'self'; frame-ancestors 'none'"));
         }
     }
     return reply_error(incoming, MHD_HTTP_NOT_FOUND, "no such route");
