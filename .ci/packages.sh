@@ -31,6 +31,8 @@ DEMO_PACKAGES=(
 
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
+    g++
+    man-db
     libcmocka-dev
     'libcurl4-openssl-dev|libcurl4-gnutls-dev'
     redis-server
@@ -58,6 +60,7 @@ FUZZ_PACKAGES=(
 PACKAGING_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     g++
+    libcmocka-dev
     git
     binutils
     dpkg-dev

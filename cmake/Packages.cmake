@@ -33,5 +33,13 @@ foreach(name ${names})
   endif()
 endforeach()
 
+if(TARGET keyweir_conformance)
+  set(CPACK_DEBIAN_KEYWEIR-CONFORMANCE-DEV_PACKAGE_NAME libkeyweir-conformance-dev)
+  set(CPACK_DEBIAN_KEYWEIR-CONFORMANCE-DEV_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_KEYWEIR-CONFORMANCE-DEV_DESCRIPTION "Test suites for keyweir adapters.")
+  set(CPACK_DEBIAN_KEYWEIR-CONFORMANCE-DEV_PACKAGE_DEPENDS libcmocka-dev)
+  set(CPACK_COMPONENT_KEYWEIR-CONFORMANCE-DEV_DEPENDS keyweir-dev)
+endif()
+
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 include(CPack)

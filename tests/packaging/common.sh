@@ -29,7 +29,7 @@ build_libraries() {
     quietly cmake --build "build-packaging/$1"
 }
 
-# Prints an #include line for each header installed under a prefix.
+# Prints an #include line for each of the libraries' C headers under a prefix.
 include_all_headers() {
-    find "$1/include" -name '*.h' -printf '#include <%P>\n' | sort
+    find "$1/include" -maxdepth 2 -name '*.h' -printf '#include <%P>\n' | sort
 }

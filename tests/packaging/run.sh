@@ -109,6 +109,28 @@ every_library_links_from_cpp() {
     done
 }
 
+cpp_header_builds_a_program() {
+    local compiler
+    for compiler in g++ clang++; do
+        [[ $compiler == g++ ]] || command -v "$compiler" >/dev/null || continue
+        quietly "$compiler" -std=c++17 -fsyntax-only -Wall -Wextra -Wpedantic -Wconversion -Wshadow \
+            -Werror -I"$shared/include" -x c++ - <<<'#include <keyweir/keyweir.hpp>'
+    done
+    awk '/^```/ && inside { exit } inside; /^```cpp$/ { inside = 1 }' docs/wrapping.md >"$work/manual.cpp"
+    with_pkg_config "$shared" keyweir-memory g++ "$work/manual.cpp"
+}
+
+an_outside_adapter_passes_the_installed_suite() {
+    local prefix source=$work/consumer/outside_adapter.c
+    for prefix in "$shared" "$static"; do
+        with_pkg_config "$prefix" keyweir-conformance gcc "$source"
+        grep -q PASSED "$work/output" || fail "the suite did not run"
+        with_cmake "${prefix##*/}" conformance "$source" -DCMAKE_PREFIX_PATH="$prefix"
+    done
+    ! LD_LIBRARY_PATH=$static/lib "$work/program" careless &>/dev/null ||
+        fail "the suite passes a cache whose swap compares nothing"
+}
+
 readme_program_is_the_example() {
     awk '/^```/ && inside { exit } inside; /^```c$/ { inside = 1 }' README.md >"$work/readme.c"
     diff "$work/readme.c" examples/lookups/wrap-lookup.c ||
@@ -137,7 +159,8 @@ readme_program_runs_with_fetch_content() {
 
 core_builds_without_client_libraries() {
     local adapter
-    PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$work/nothing quietly cmake -S . -B "$work/bare" -GNinja \
+    PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$work/nothing CXX=false \
+        quietly cmake -S . -B "$work/bare" -GNinja \
         -DCMAKE_BUILD_TYPE=Debug -DCMAKE_FIND_ROOT_PATH="$work/nothing" \
         -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY
     for adapter in "${adapters[@]}"; do
@@ -156,6 +179,8 @@ for check in \
     libraries_export_only_their_headers \
     headers_compile_alone \
     every_library_links_from_cpp \
+    cpp_header_builds_a_program \
+    an_outside_adapter_passes_the_installed_suite \
     core_builds_without_client_libraries \
     readme_program_is_the_example \
     readme_program_runs_with_pkg_config \

@@ -2,7 +2,7 @@
 #ifndef TEST_CACHE_CONFORMANCE_H
 #define TEST_CACHE_CONFORMANCE_H
 
-#include "support/testing.h"
+#include "testing.h"
 
 #include <keyweir/cache.h>
 

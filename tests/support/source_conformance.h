@@ -2,7 +2,8 @@
 #ifndef TEST_SOURCE_CONFORMANCE_H
 #define TEST_SOURCE_CONFORMANCE_H
 
-#include "support/key_list.h"
+#include "key_list.h"
+#include "testing.h"
 
 #include <keyweir/source.h>
 
