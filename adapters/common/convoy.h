@@ -17,13 +17,14 @@ typedef struct kw_convoy kw_convoy;
  * it sends and its own replies, since it may outlive the call. */
 typedef struct kw_convoy_request kw_convoy_request;
 struct kw_convoy_request {
-    kw_convoy_request *next; /* in the trip; the adapter may read it */
+    /* The adapter may read these two. */
+    kw_convoy_request *next; /* in the trip */
+    kw_instant deadline;
 
     /* The rest is the convoy's, and needs no initialising. */
     kw_convoy *convoy;
     void *connection; /* of the trip that it leads */
     kw_instant sent_at;
-    kw_instant deadline;
     _Atomic uint32_t stage;
     _Atomic uint32_t owners;
     kw_error failure;

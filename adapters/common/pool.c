@@ -359,6 +359,14 @@ void kw_pool_give(kw_pool *pool, void *connection, bool reusable) {
     kw_unlock(&state->monitor.lock);
 }
 
+void kw_pool_discard(kw_pool *pool, void *connection) {
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    kw_lock(&state->monitor.lock);
+    state->in_use--;
+    disconnect(&pool->settings, state, connection);
+    kw_unlock(&state->monitor.lock);
+}
+
 void kw_pool_settle(kw_pool *pool, void *connection, kw_settle_fn *settle, void *argument,
                     kw_instant wanted_until) {
     pool_state *const state = kw_per_process_peek(&pool->state);

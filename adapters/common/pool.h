@@ -40,6 +40,9 @@ kw_status kw_pool_take(kw_pool *pool, kw_instant deadline, void **connection, kw
  * pool backs off as it does when connecting fails. */
 void kw_pool_give(kw_pool *pool, void *connection, bool reusable);
 
+/* Disconnects one that was lost through no fault of the server, and so does not back off. */
+void kw_pool_discard(kw_pool *pool, void *connection);
+
 /* Reads what the server still owes on a connection. KW_OK says that it is fit for use again. */
 typedef kw_status kw_settle_fn(void *argument, void *connection, kw_instant deadline);
 

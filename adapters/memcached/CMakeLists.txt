@@ -5,7 +5,7 @@ if(NOT KEYWEIR_MEMCACHED_FOUND)
 endif()
 
 keyweir_add_library(memcached
-  SOURCES memcached.c items.c server.c timekeeper.c url.c
+  SOURCES connection.c fetch.c memcached.c items.c server.c timekeeper.c url.c
   LINK PkgConfig::KEYWEIR_MEMCACHED)
 target_include_directories(keyweir_memcached_objects SYSTEM PRIVATE ${KEYWEIR_XXHASH_INCLUDE_DIR})
 target_compile_definitions(keyweir_memcached_objects PRIVATE XXH_INLINE_ALL)

@@ -21,14 +21,14 @@ static bool escape_name(kw_item *item, kw_bytes key) {
             return false;
         }
         if (plain) {
-            item->name[length++] = (char)byte;
+            item->name.text[length++] = (char)byte;
         } else {
-            item->name[length++] = '%';
-            item->name[length++] = hex[byte >> 4];
-            item->name[length++] = hex[byte & 15];
+            item->name.text[length++] = '%';
+            item->name.text[length++] = hex[byte >> 4];
+            item->name.text[length++] = hex[byte & 15];
         }
     }
-    item->name_length = length;
+    item->name.length = length;
     return length > 0;
 }
 
@@ -39,9 +39,9 @@ void kw_item_init(kw_item *item, kw_cache_request *request) {
     item->hashed = !escape_name(item, request->key);
     if (item->hashed) {
         const XXH128_hash_t hash = XXH3_128bits(request->key.data, request->key.length);
-        item->name_length =
-            (size_t)snprintf(item->name, sizeof item->name, "%%%%%016" PRIx64 "%016" PRIx64,
-                             hash.high64, hash.low64);
+        item->name.length =
+            (size_t)snprintf(item->name.text, sizeof item->name.text,
+                             "%%%%%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
     }
 }
 
@@ -55,83 +55,38 @@ static kw_bytes heading_of(const kw_item *item) {
     return item->hashed ? item->request->key : (kw_bytes){NULL, 0};
 }
 
-memcached_return_t kw_items_ask(memcached_st *client, const kw_item *items, size_t count) {
-    if (count == 1) {
-        return memcached_mget(client, &(const char *){items->name}, &items->name_length, 1);
-    }
-    const char **names = calloc(count, sizeof *names);
-    size_t *lengths = calloc(count, sizeof *lengths);
-    memcached_return_t outcome = MEMCACHED_MEMORY_ALLOCATION_FAILURE;
-    if (names != NULL && lengths != NULL) {
-        for (size_t i = 0; i < count; i++) {
-            names[i] = items[i].name;
-            lengths[i] = items[i].name_length;
-        }
-        outcome = memcached_mget(client, names, lengths, count);
-    }
-    free(names);
-    free(lengths);
-    return outcome;
-}
-
-/* The unanswered item that the result is for, or `count`. Results come in order, unless through a
- * proxy, so the search starts at the last match. */
-static size_t match(const memcached_result_st *result, const kw_item *items, size_t count,
-                    size_t last) {
-    for (size_t step = 0; step < count; step++) {
-        const size_t index = (last + step) % count;
-        const kw_item *item = &items[index];
-        if (item->status == KW_ABSENT && item->name_length == memcached_result_key_length(result) &&
-            memcmp(item->name, memcached_result_key_value(result), item->name_length) == 0) {
-            return index;
-        }
-    }
-    return count;
-}
-
-static void read_result(const memcached_result_st *result, kw_item *item, kw_item_reader *reader) {
-    const char *bytes = memcached_result_value(result);
-    const size_t length = memcached_result_length(result);
+kw_bytes kw_item_value(const kw_item *item, uint32_t flags, const char *bytes, size_t length) {
     const kw_bytes heading = heading_of(item);
-    item->token = memcached_result_cas(result);
-    if (memcached_result_flags(result) == heading.length && begins_with(bytes, length, heading)) {
-        item->status = reader(item->request, bytes + heading.length, length - heading.length);
-    } else {
-        /* Another key's, or another program's. */
-        item->status = reader(item->request, "", 0);
-    }
+    return flags == heading.length && begins_with(bytes, length, heading)
+               ? (kw_bytes){bytes + heading.length, length - heading.length}
+               : (kw_bytes){"", 0};
 }
 
-memcached_return_t kw_items_receive(memcached_st *client, kw_item *items, size_t count,
-                                    kw_item_reader *reader) {
+memcached_return_t kw_item_ask(memcached_st *client, const kw_item_name *name) {
+    return memcached_mget(client, &(const char *){name->text}, &name->length, 1);
+}
+
+bool kw_item_name_matches(const kw_item_name *name, const memcached_result_st *result) {
+    return name->length == memcached_result_key_length(result) &&
+           memcmp(name->text, memcached_result_key_value(result), name->length) == 0;
+}
+
+memcached_return_t kw_items_receive(memcached_st *client,
+                                    bool (*take)(void *context, const memcached_result_st *result),
+                                    void *context) {
     memcached_result_st result;
     (void)memcached_result_create(client, &result);
     /* While this is 0, libmemcached reports most failures as MEMCACHED_NOTFOUND, like a miss. */
     result.count = 1;
     memcached_return_t outcome = MEMCACHED_SUCCESS;
-    for (size_t index = 0; memcached_fetch_result(client, &result, &outcome) != NULL;) {
-        index = match(&result, items, count, index);
-        if (index == count) {
+    while (memcached_fetch_result(client, &result, &outcome) != NULL) {
+        if (!take(context, &result)) {
             outcome = MEMCACHED_PROTOCOL_ERROR;
             break;
         }
-        read_result(&result, &items[index], reader);
     }
     memcached_result_free(&result);
     return outcome == MEMCACHED_END ? MEMCACHED_SUCCESS : outcome;
-}
-
-static memcached_return_t fetch(memcached_st *client, kw_item *item, kw_item_reader *reader) {
-    const memcached_return_t outcome = kw_items_ask(client, item, 1);
-    return outcome == MEMCACHED_SUCCESS ? kw_items_receive(client, item, 1, reader) : outcome;
-}
-
-kw_status kw_item_hand_over(kw_cache_request *request, const void *value, size_t length) {
-    return request->found(request, value, length);
-}
-
-memcached_return_t kw_item_get(memcached_st *client, kw_item *item) {
-    return fetch(client, item, kw_item_hand_over);
 }
 
 /* One second more, because the server's clock moves in whole seconds and 0 means "never". */
@@ -148,9 +103,9 @@ static time_t expiration_for(kw_duration ttl) {
 static memcached_return_t send_store(memcached_st *client, const kw_item *item, kw_bytes body) {
     const time_t expiration = expiration_for(item->request->ttl);
     const uint32_t flags = (uint32_t)heading_of(item).length;
-    return item->token != 0 ? memcached_cas(client, item->name, item->name_length, body.data,
+    return item->token != 0 ? memcached_cas(client, item->name.text, item->name.length, body.data,
                                             body.length, expiration, flags, item->token)
-                            : memcached_add(client, item->name, item->name_length, body.data,
+                            : memcached_add(client, item->name.text, item->name.length, body.data,
                                             body.length, expiration, flags);
 }
 
@@ -181,13 +136,23 @@ memcached_return_t kw_item_add(memcached_st *client, kw_item *item) {
     return store(client, item);
 }
 
-static kw_status compare_with_expected(kw_cache_request *request, const void *value,
-                                       size_t length) {
-    return begins_with(value, length, request->expected) ? KW_OK : KW_CONFLICT;
+static bool compare_with_expected(void *context, const memcached_result_st *result) {
+    kw_item *const item = context;
+    const kw_bytes value =
+        kw_item_value(item, memcached_result_flags(result), memcached_result_value(result),
+                      memcached_result_length(result));
+    item->token = memcached_result_cas(result);
+    item->status =
+        begins_with(value.data, value.length, item->request->expected) ? KW_OK : KW_CONFLICT;
+    return kw_item_name_matches(&item->name, result);
 }
 
+/* Both steps share a connection, since a server that restarted would reuse the token. */
 memcached_return_t kw_item_swap(memcached_st *client, kw_item *item) {
-    const memcached_return_t outcome = fetch(client, item, compare_with_expected);
+    memcached_return_t outcome = kw_item_ask(client, &item->name);
+    if (outcome == MEMCACHED_SUCCESS) {
+        outcome = kw_items_receive(client, compare_with_expected, item);
+    }
     if (outcome != MEMCACHED_SUCCESS || item->status != KW_OK) {
         item->status = KW_CONFLICT;
         return outcome;
@@ -197,7 +162,8 @@ memcached_return_t kw_item_swap(memcached_st *client, kw_item *item) {
 }
 
 memcached_return_t kw_item_remove(memcached_st *client, kw_item *item) {
-    const memcached_return_t outcome = memcached_delete(client, item->name, item->name_length, 0);
+    const memcached_return_t outcome =
+        memcached_delete(client, item->name.text, item->name.length, 0);
     item->status = KW_OK;
     return outcome == MEMCACHED_NOTFOUND ? MEMCACHED_SUCCESS : outcome;
 }

@@ -15,32 +15,37 @@
 
 #define KW_ITEM_NAME_LIMIT 250
 
+typedef struct kw_item_name {
+    size_t length;
+    char text[KW_ITEM_NAME_LIMIT + 1];
+} kw_item_name;
+
 typedef struct kw_item {
     kw_cache_request *request;
     kw_status status; /* KW_ABSENT at first */
     uint64_t token;   /* of the entry that was fetched */
     uint32_t server;  /* its place on the hash ring */
     bool hashed;
-    size_t name_length;
-    char name[KW_ITEM_NAME_LIMIT + 1];
+    kw_item_name name;
 } kw_item;
-
-/* Given a fetched entry; returns the item's status. */
-typedef kw_status kw_item_reader(kw_cache_request *request, const void *value, size_t length);
 
 void kw_item_init(kw_item *item, kw_cache_request *request);
 
-/* A fetch in two halves, so that several servers can work at once. */
-memcached_return_t kw_items_ask(memcached_st *client, const kw_item *items, size_t count);
-memcached_return_t kw_items_receive(memcached_st *client, kw_item *items, size_t count,
-                                    kw_item_reader *reader);
+/* The cache entry in what the server holds under the item's name. It is empty if that belongs to
+ * another key, or to another program. */
+kw_bytes kw_item_value(const kw_item *item, uint32_t flags, const char *bytes, size_t length);
 
-/* The reader for a get. */
-kw_status kw_item_hand_over(kw_cache_request *request, const void *value, size_t length);
+/* Asks for one item. */
+memcached_return_t kw_item_ask(memcached_st *client, const kw_item_name *name);
+/* Gives `take` each item that the server has of those asked for. It refuses one that was not. */
+memcached_return_t kw_items_receive(memcached_st *client,
+                                    bool (*take)(void *context, const memcached_result_st *result),
+                                    void *context);
+bool kw_item_name_matches(const kw_item_name *name, const memcached_result_st *result);
 
-memcached_return_t kw_item_get(memcached_st *client, kw_item *item);
-memcached_return_t kw_item_add(memcached_st *client, kw_item *item);
-memcached_return_t kw_item_swap(memcached_st *client, kw_item *item);
-memcached_return_t kw_item_remove(memcached_st *client, kw_item *item);
+typedef memcached_return_t kw_item_command(memcached_st *client, kw_item *item);
+kw_item_command kw_item_add;
+kw_item_command kw_item_swap;
+kw_item_command kw_item_remove;
 
 #endif

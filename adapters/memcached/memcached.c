@@ -10,12 +10,10 @@
 typedef struct memcached_cache {
     kw_cache interface;
     memcached_st *ring; /* never connected, and only read after open */
-    kw_timekeeper *keeper;
+    kw_timekeeper keeper;
     size_t server_count;
     kw_memcached_server servers[]; /* in the ring's order */
 } memcached_cache;
-
-typedef memcached_return_t command_fn(memcached_st *client, kw_item *item);
 
 static kw_status out_of_memory(kw_error *error, const char *purpose) {
     return kw_fail(error, KW_ERR_MEMORY, "memcached: out of memory for %s", purpose);
@@ -23,27 +21,30 @@ static kw_status out_of_memory(kw_error *error, const char *purpose) {
 
 static void prepare(const memcached_cache *cache, kw_item *item, kw_cache_request *request) {
     kw_item_init(item, request);
-    item->server = memcached_generate_hash(cache->ring, item->name, item->name_length);
+    item->server = memcached_generate_hash(cache->ring, item->name.text, item->name.length);
 }
 
-static kw_status run(memcached_cache *cache, command_fn *command, kw_cache_request *request,
+static kw_status report(const kw_error *failure, kw_error *error) {
+    return failure->status == KW_OK ? KW_OK
+                                    : kw_fail(error, failure->status, "%s", failure->message);
+}
+
+static kw_status run(memcached_cache *cache, kw_item_command *command, kw_cache_request *request,
                      kw_error *error) {
     kw_item item;
     prepare(cache, &item, request);
-    kw_memcached_session session;
-    kw_status status =
-        kw_memcached_begin(&session, &cache->servers[item.server], request->deadline, error);
-    if (status == KW_OK) {
-        status = kw_memcached_end(&session, command(session.watch.client, &item), error);
-    }
-    if (status != KW_OK) {
-        return status;
-    }
-    return item.status == KW_ERR_MEMORY ? out_of_memory(error, "a value") : item.status;
+    return kw_memcached_write(&cache->servers[item.server], command, &item, error);
 }
 
 static kw_status get_entry(void *context, kw_cache_request *request, kw_error *error) {
-    return run(context, kw_item_get, request, error);
+    memcached_cache *const cache = context;
+    kw_item item;
+    prepare(cache, &item, request);
+    kw_memcached_read read = {
+        .server = &cache->servers[item.server], .items = &item, .count = 1, .wants_values = true};
+    kw_memcached_read_begin(&read, error);
+    kw_memcached_read_end(&read, error);
+    return request->status;
 }
 
 static kw_status add_entry(void *context, kw_cache_request *request, kw_error *error) {
@@ -63,80 +64,45 @@ static kw_status swap_entry(void *context, kw_cache_request *request, kw_error *
     return status;
 }
 
-/* The part of a batch that goes to one server. */
-typedef struct share {
-    kw_item *items;
-    size_t count;
-    kw_status status;
-    kw_memcached_session session;
-    memcached_return_t asked;
-} share;
-
 static int compare_by_server(const void *left, const void *right) {
     const uint32_t a = ((const kw_item *)left)->server;
     const uint32_t b = ((const kw_item *)right)->server;
     return (a > b) - (a < b);
 }
 
-/* Fills `items`, and gives each server's share its run of them. */
-static void divide(const memcached_cache *cache, kw_cache_request *const *requests, size_t count,
-                   kw_item *items, share *shares) {
+/* Fills `items`, and gives each server's read its run of them. */
+static void divide(memcached_cache *cache, kw_cache_request *const *requests, size_t count,
+                   kw_item *items, kw_memcached_read *reads) {
     for (size_t i = 0; i < count; i++) {
         prepare(cache, &items[i], requests[i]);
-        shares[items[i].server].count++;
+        reads[items[i].server].count++;
     }
     if (cache->server_count > 1) {
         qsort(items, count, sizeof *items, compare_by_server);
     }
     for (size_t i = 0; i < cache->server_count; i++) {
-        shares[i].items = items;
-        items += shares[i].count;
+        reads[i].server = &cache->servers[i];
+        reads[i].items = items;
+        items += reads[i].count;
     }
 }
 
-static void ask(share *part, kw_memcached_server *server, kw_error *error) {
-    part->status =
-        kw_memcached_begin(&part->session, server, part->items->request->deadline, error);
-    if (part->status == KW_OK) {
-        part->asked = kw_items_ask(part->session.watch.client, part->items, part->count);
-    }
-}
-
-static void receive(share *part, kw_item_reader *reader, kw_error *error) {
-    if (part->status == KW_OK) {
-        memcached_return_t outcome = part->asked;
-        if (outcome == MEMCACHED_SUCCESS) {
-            outcome =
-                kw_items_receive(part->session.watch.client, part->items, part->count, reader);
-        }
-        part->status = kw_memcached_end(&part->session, outcome, error);
-    }
-    for (size_t i = 0; i < part->count; i++) {
-        const kw_item *item = &part->items[i];
-        const bool unanswered = part->status != KW_OK && item->status == KW_ABSENT;
-        item->request->status = unanswered ? part->status : item->status;
-        if (item->status == KW_ERR_MEMORY) {
-            (void)out_of_memory(error, "a value");
-        }
-    }
-}
-
-/* Asks every server before it waits for any. Connections are taken in the servers' order, so
- * batches cannot deadlock. `failure` gets the last one, if there is any. */
+/* Asks every server before it waits for any. `failure` gets the last one, if there is any. */
 static void fetch_many(memcached_cache *cache, kw_cache_request *const *requests, size_t count,
-                       kw_item_reader *reader, kw_error *failure) {
+                       bool wants_values, kw_error *failure) {
     kw_item *items = reallocarray(NULL, count, sizeof *items);
-    share *shares = calloc(cache->server_count, sizeof *shares);
-    if (items != NULL && shares != NULL) {
-        divide(cache, requests, count, items, shares);
+    kw_memcached_read *reads = calloc(cache->server_count, sizeof *reads);
+    if (items != NULL && reads != NULL) {
+        divide(cache, requests, count, items, reads);
         for (size_t i = 0; i < cache->server_count; i++) {
-            if (shares[i].count > 0) {
-                ask(&shares[i], &cache->servers[i], failure);
+            reads[i].wants_values = wants_values;
+            if (reads[i].count > 0) {
+                kw_memcached_read_begin(&reads[i], failure);
             }
         }
         for (size_t i = 0; i < cache->server_count; i++) {
-            if (shares[i].count > 0) {
-                receive(&shares[i], reader, failure);
+            if (reads[i].count > 0) {
+                kw_memcached_read_end(&reads[i], failure);
             }
         }
     } else {
@@ -144,27 +110,15 @@ static void fetch_many(memcached_cache *cache, kw_cache_request *const *requests
             requests[i]->status = out_of_memory(failure, "a batch");
         }
     }
-    free(shares);
+    free(reads);
     free(items);
-}
-
-static kw_status report(const kw_error *failure, kw_error *error) {
-    return failure->status == KW_OK ? KW_OK
-                                    : kw_fail(error, failure->status, "%s", failure->message);
 }
 
 static kw_status get_many(void *context, kw_cache_request *const *requests, size_t count,
                           kw_error *error) {
     kw_error failure = {.status = KW_OK};
-    fetch_many(context, requests, count, kw_item_hand_over, &failure);
+    fetch_many(context, requests, count, true, &failure);
     return report(&failure, error);
-}
-
-static kw_status note_presence(kw_cache_request *request, const void *value, size_t length) {
-    (void)request;
-    (void)value;
-    (void)length;
-    return KW_OK;
 }
 
 /* libmemcached cannot pipeline deletes and still show their answers. But most keys of a large
@@ -172,7 +126,7 @@ static kw_status note_presence(kw_cache_request *request, const void *value, siz
 static kw_status remove_many(void *context, kw_cache_request *const *requests, size_t count,
                              kw_error *error) {
     kw_error failure = {.status = KW_OK};
-    fetch_many(context, requests, count, note_presence, &failure);
+    fetch_many(context, requests, count, false, &failure);
     for (size_t i = 0; i < count; i++) {
         if (requests[i]->status == KW_OK) {
             requests[i]->status = remove_entry(context, requests[i], &failure);
@@ -186,9 +140,9 @@ static kw_status remove_many(void *context, kw_cache_request *const *requests, s
 static void close_cache(void *context) {
     memcached_cache *cache = context;
     for (size_t i = 0; i < cache->server_count; i++) {
-        kw_pool_close(cache->servers[i].pool);
+        kw_memcached_server_close(&cache->servers[i]);
     }
-    kw_timekeeper_close(cache->keeper);
+    kw_timekeeper_stop(&cache->keeper);
     memcached_free(cache->ring);
     free(cache);
 }
@@ -200,8 +154,9 @@ static memcached_st *make_ring(const kw_memcached_url *url) {
                 memcached_behavior_set_key_hash(ring, MEMCACHED_HASH_MD5) == MEMCACHED_SUCCESS &&
                 memcached_behavior_set(ring, MEMCACHED_BEHAVIOR_KETAMA, 1) == MEMCACHED_SUCCESS;
     for (size_t i = 0; made && i < url->count; i++) {
-        made = memcached_server_add(ring, url->addresses[i].host, url->addresses[i].port) ==
-               MEMCACHED_SUCCESS;
+        char name[KW_MEMCACHED_NAME_SIZE];
+        made = memcached_server_add(ring, kw_memcached_name(name, &url->addresses[i]),
+                                    url->addresses[i].port) == MEMCACHED_SUCCESS;
     }
     if (!made) {
         memcached_free(ring);
@@ -216,12 +171,11 @@ static kw_status open_parts(memcached_cache *cache, const kw_memcached_url *url,
     if (cache->ring == NULL) {
         return out_of_memory(error, "the hash ring");
     }
-    kw_status status = kw_timekeeper_open(&cache->keeper, error);
-    while (status == KW_OK && cache->server_count < url->count) {
-        kw_memcached_server *server = &cache->servers[cache->server_count];
-        server->address = url->addresses[cache->server_count++];
-        server->keeper = cache->keeper;
-        status = kw_memcached_server_open(server, options, error);
+    kw_status status = KW_OK;
+    for (size_t i = 0; status == KW_OK && i < url->count; i++) {
+        cache->server_count++;
+        status = kw_memcached_server_open(&cache->servers[i], &url->addresses[i], &cache->keeper,
+                                          options, error);
     }
     return status;
 }

@@ -5,40 +5,43 @@
 #ifndef KW_MEMCACHED_SERVER_H
 #define KW_MEMCACHED_SERVER_H
 
-#include "common/pool.h"
+#include "fetch.h"
 #include "timekeeper.h"
 #include "url.h"
 
 #include <keyweir/memcached.h>
 
-#include <stdatomic.h>
-
 typedef struct kw_memcached_server {
-    kw_memcached_address address;
-    kw_pool *pool;
+    kw_address address;
     kw_timekeeper *keeper; /* borrowed */
+    kw_convoy *convoy;
     /* Both relaxed: they only decide whether a call is tried. */
     atomic_uint timeouts_in_a_row;
     _Atomic kw_instant next_probe;
 } kw_memcached_server;
 
-/* The use of one connection. It must stay where it is until it ends. */
-typedef struct kw_memcached_session {
-    kw_memcached_server *server;
-    kw_watch watch;
-} kw_memcached_session;
-
-/* `server` has its address and keeper, and zeros. Close it with kw_pool_close. */
-kw_status kw_memcached_server_open(kw_memcached_server *server, const kw_memcached_options *options,
+/* `server` starts zeroed, and is closed whether or not this succeeds. */
+kw_status kw_memcached_server_open(kw_memcached_server *server, const kw_address *address,
+                                   kw_timekeeper *keeper, const kw_memcached_options *options,
                                    kw_error *error);
+void kw_memcached_server_close(kw_memcached_server *server);
 
-/* Fails at once if the server has been timing out, except for a probe now and then. */
-kw_status kw_memcached_begin(kw_memcached_session *session, kw_memcached_server *server,
-                             kw_instant deadline, kw_error *error);
+/* Reads of one server's items, in two halves, so that several servers can work at once. */
+typedef struct kw_memcached_read {
+    kw_memcached_server *server;
+    const kw_item *items;
+    size_t count;
+    bool wants_values; /* otherwise a request's status says only whether there is an entry */
+    kw_fetch *fetch;
+    kw_status status;
+} kw_memcached_read;
 
-/* An `outcome` other than MEMCACHED_SUCCESS becomes a failure, and closes the connection, which may
- * be out of step. */
-kw_status kw_memcached_end(kw_memcached_session *session, memcached_return_t outcome,
-                           kw_error *error);
+void kw_memcached_read_begin(kw_memcached_read *read, kw_error *error);
+/* Sets the status of each item's request. `error` gets the failure, if there is one. */
+void kw_memcached_read_end(kw_memcached_read *read, kw_error *error);
+
+/* Runs a command that writes, on a connection of its own, and returns the item's status. */
+kw_status kw_memcached_write(kw_memcached_server *server, kw_item_command *command, kw_item *item,
+                             kw_error *error);
 
 #endif

@@ -1,32 +1,33 @@
 /* Holds libmemcached's calls to their deadlines.
  *
  * libmemcached limits each wait on a socket, not the call, so a server that answers a little at a
- * time could keep a caller for ever. It has no hook between waits and does not show its sockets.
- * But it reads its limit afresh for each wait, so a thread keeps lowering that to the time left. */
+ * time could keep a caller for ever. A thread therefore shuts down the socket of a call that is
+ * past its deadline. It never touches libmemcached's own state. */
 #ifndef KW_MEMCACHED_TIMEKEEPER_H
 #define KW_MEMCACHED_TIMEKEEPER_H
 
-#include <keyweir/base.h>
+#include "common/process.h"
 
-#include <libmemcached/memcached.h>
 #include <sys/queue.h>
 
-typedef struct kw_timekeeper kw_timekeeper;
+/* Zeroed, it has no thread yet. */
+typedef struct kw_timekeeper {
+    kw_per_process state;
+} kw_timekeeper;
 
-/* One client's work, from kw_timekeeper_watch until kw_timekeeper_release. */
+/* One call, from kw_timekeeper_watch until kw_timekeeper_release. */
 typedef struct kw_watch {
-    memcached_st *client;
+    int socket;
     kw_instant deadline;
+    bool cut; /* the socket was shut down; read it after the release */
     LIST_ENTRY(kw_watch) link;
 } kw_watch;
 
-kw_status kw_timekeeper_open(kw_timekeeper **keeper, kw_error *error);
-void kw_timekeeper_close(kw_timekeeper *keeper);
+/* Starts this process's thread, unless it runs. Watches need it. */
+kw_status kw_timekeeper_start(kw_timekeeper *keeper, kw_error *error);
+void kw_timekeeper_stop(kw_timekeeper *keeper);
 
 void kw_timekeeper_watch(kw_timekeeper *keeper, kw_watch *watch);
 void kw_timekeeper_release(kw_timekeeper *keeper, kw_watch *watch);
-
-/* With no time left, the client fails instead of waiting. */
-void kw_memcached_limit_waits(memcached_st *client, kw_duration left);
 
 #endif

@@ -13,9 +13,9 @@ static char *spell(const kw_memcached_url *url) {
     FILE *const stream = open_memstream(&text, &length);
     assert(stream != NULL);
     for (size_t i = 0; i < url->count; i++) {
-        const kw_memcached_address *const address = &url->addresses[i];
-        (void)fprintf(stream, "%s%s:%d", i == 0 ? "memcached://" : ",", address->host,
-                      address->port);
+        char name[KW_MEMCACHED_NAME_SIZE];
+        (void)fprintf(stream, "%s%s:%d", i == 0 ? "memcached://" : ",",
+                      kw_memcached_name(name, &url->addresses[i]), url->addresses[i].port);
     }
     assert(fclose(stream) == 0);
     return text;

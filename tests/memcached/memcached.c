@@ -258,7 +258,8 @@ static void a_hashed_name_never_yields_another_keys_value(void **state) {
 
 static void urls_are_checked(void **state) {
     (void)state;
-    const char *good[] = {"memcached://cache", "memcached://Cache-1.example:1,b_2:65535/",
+    const char *good[] = {"memcached://cache", "MEMCACHED://cache",
+                          "memcached://Cache-1.example:1,b_2:65535/",
                           "memcached://[::1]:11211,[::1]:11212"};
     for (size_t i = 0; i < COUNT_OF(good); i++) {
         kw_cache_close(open_cache(good[i]));
@@ -272,14 +273,15 @@ static void urls_are_checked(void **state) {
     const char *bad[][2] = {
         {NULL, "must begin"},
         {"redis://a", "must begin"},
-        {"memcached://", "server 1 has no valid host"},
-        {"memcached://a,", "server 2 has no valid host"},
-        {"memcached://[::1", "no valid host"},
+        {"memcached://", "malformed host (server 1)"},
+        {"memcached://a,", "malformed host (server 2)"},
+        {"memcached://[::1", "no ]"},
         {"memcached://a:", "port"},
         {"memcached://a:0", "port"},
         {"memcached://a:65536", "port"},
         {"memcached://a:99999999999999999999999", "port"},
-        {"memcached://a:1 b:2", "comma"},
+        {"memcached://a:1 b:2", "port"},
+        {"memcached://a/b", "no path"},
         {"memcached://a,A:11211", "twice"},
         {"memcached://user:secret@a", "password"},
         {crowd, "more than 100"},
@@ -304,8 +306,8 @@ static void use_without_memory(void *context) {
     }
     char key[300] = "";
     memset(key, 'k', sizeof key - 1);
-    assert_ok(cache_remove_text(cache, key), NULL);
-    status = cache_add_text(cache, key, "lease");
+    status = cache_remove_text(cache, key);
+    status = status == KW_OK ? cache_add_text(cache, key, "lease") : status;
     status = status == KW_OK ? cache_swap_text(cache, key, "lease", "value") : status;
     status = status == KW_OK ? cache_compare(cache, text_bytes(key), text_bytes("value")) : status;
     assert_true(status == KW_OK || status == KW_ERR_MEMORY);

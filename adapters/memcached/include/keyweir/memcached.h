@@ -17,7 +17,7 @@ typedef struct kw_memcached_options {
 #define KW_MEMCACHED_OPTIONS_INIT KW_INIT(kw_memcached_options)
 
 /* Connects on first use, so a server that is down does not fail it. Close it with
- * kw_cache_close. It does not survive fork. */
+ * kw_cache_close. In a forked child it makes connections of its own. */
 KW_API kw_status kw_memcached_cache_open(kw_cache **cache, const kw_memcached_options *options,
                                          kw_error *error);
 
