@@ -6,6 +6,8 @@
 #define CATCH_UP_PATIENCE KW_SECONDS(1)
 /* The most time that one round gives to publishes, and to replays. */
 #define LONGEST_SHARE KW_MILLISECONDS(250)
+/* A start has no trust to keep up yet, so its saved filter may hold up the first scan this long. */
+#define LONGEST_WARM_START KW_SECONDS(10)
 
 kw_status kw_follower_init(kw_follower *follower, kw_setup *setup, kw_gate *gate, kw_error *error) {
     follower->setup = setup;
@@ -139,7 +141,9 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *
     }
     /* The cursor is at the head by now, so the scan that this causes begins after it. */
     if (polling->poll.outcome == KW_POLL_GAP || follower->was_broken) {
-        polling->moved |= follower->was_broken;
+        /* Only the first gap is followed up at once, since a feed may report nothing else. */
+        polling->moved = !follower->in_gap;
+        follower->in_gap = true;
         follower->was_broken = false;
         kw_trust_revoke(follower->trust);
         kw_gate_reset(follower->gate);
@@ -153,7 +157,7 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *
 }
 
 /* One round of the thread. Returns when the next one is due. */
-static kw_instant go_round(kw_follower *follower, uint64_t number) {
+static kw_instant go_round(kw_follower *follower, uint64_t number, bool wanted) {
     kw_setup *setup = follower->setup;
     const kw_duration share = kw_min(setup->options.max_lag / 4, LONGEST_SHARE);
     kw_outbox_flush(&follower->outbox, share);
@@ -167,11 +171,11 @@ static kw_instant go_round(kw_follower *follower, uint64_t number) {
     if (status == KW_OK) {
         kw_trust_advance(follower->trust, kw_cursor_bytes(&follower->cursor));
         if (polling.poll.outcome == KW_POLL_CAUGHT_UP) {
+            follower->in_gap = false;
             kw_trust_extend(follower->trust, as_of);
         }
-        /* A start has no trust to keep up yet, so its saved filter gets all the time it needs. */
-        status = continue_replay(follower, follower->started ? kw_now() + share : KW_FOREVER,
-                                 &hurry, &error);
+        const kw_duration allowed = follower->started ? share : LONGEST_WARM_START;
+        status = continue_replay(follower, kw_now() + allowed, &hurry, &error);
     }
     const bool caught_up = status == KW_OK && polling.poll.outcome == KW_POLL_CAUGHT_UP;
     if (status != KW_OK && !follower->stopping) {
@@ -192,6 +196,8 @@ static kw_instant go_round(kw_follower *follower, uint64_t number) {
         kw_gate_wake_rebuilder(follower->gate);
     }
     hurry |= status == KW_OK && !caught_up && polling.moved;
+    /* Whoever asked for this poll needs a newer answer, which a shared poll gives next time. */
+    hurry |= wanted && caught_up && polling.poll.lag > 0;
     return hurry ? began : began + setup->options.poll_every;
 }
 
@@ -210,7 +216,7 @@ static void *run(void *argument) {
         follower->poll_wanted = false;
         const uint64_t number = ++follower->polls_begun;
         kw_unlock(&follower->monitor.lock);
-        due = go_round(follower, number);
+        due = go_round(follower, number, hurried);
         kw_lock(&follower->monitor.lock);
     }
     kw_unlock(&follower->monitor.lock);

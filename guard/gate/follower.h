@@ -37,6 +37,7 @@ typedef struct kw_follower {
     /* The thread's own. */
     kw_cursor cursor;
     bool was_broken;
+    bool in_gap; /* no poll has caught up since the last gap */
 
     kw_monitor monitor; /* guards the rest */
     STAILQ_HEAD(, kw_replay) replays;

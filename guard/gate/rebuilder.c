@@ -9,6 +9,9 @@
 #define SCHEDULE_JITTER_PERCENT 20
 #define FIRST_BACKOFF KW_MILLISECONDS(250)
 #define LONGEST_BACKOFF KW_SECONDS(30)
+/* A scan that a gap cancels starts again at once, since gaps often come in pairs. This many in a
+ * row are a failure, so that they back off and whoever waits for a filter hears of it. */
+#define CANCELLED_SCANS_TO_FAIL 3
 /* Well within the retention of a feed, so that the saved cursor can still be followed. */
 #define SAVE_EVERY KW_MINUTES(5)
 
@@ -47,7 +50,12 @@ static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
     /* Deletes that are still on their way would put their keys into the next filter. */
     kw_follower_try_to_catch_up(rebuilder->follower);
     const kw_instant began = kw_now();
-    const kw_status status = kw_scanner_rebuild(&rebuilder->scanner, error);
+    kw_status status = kw_scanner_rebuild(&rebuilder->scanner, error);
+    rebuilder->cancelled_scans = status == KW_CONFLICT ? rebuilder->cancelled_scans + 1 : 0;
+    if (rebuilder->cancelled_scans >= CANCELLED_SCANS_TO_FAIL && !rebuilder->stopping) {
+        status = kw_fail(error, KW_ERR_IO, "gaps in the feed cancelled %" PRIu64 " scans in a row",
+                         rebuilder->cancelled_scans);
+    }
     if (status == KW_OK) {
         kw_generation_info built;
         (void)kw_generations_describe(&rebuilder->gate->generations, &built);

@@ -13,6 +13,7 @@ typedef struct kw_rebuilder {
     atomic_bool stopping;
     kw_scanner scanner;
     kw_replay warm_start;
+    uint64_t cancelled_scans; /* in a row; the thread's own */
 
     kw_monitor monitor; /* guards the rest; rebuilds are numbered from 1 */
     bool running;

@@ -4,6 +4,7 @@
 #include "support/servers.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 /* Leaves a saved filter of row 1, and a guard that is closed. */
 static void save_a_filter(void) {
@@ -128,6 +129,76 @@ TEST(a_long_max_lag_does_not_let_a_publish_hang) {
     assert_a_kept_change_gets_a_fair_time(KW_MINUTES(60));
 }
 
+static kw_status always_report_a_gap(void *context, kw_poll *poll, kw_error *error) {
+    (void)error;
+    const int number = ++((instance *)context)->polls;
+    poll->outcome = KW_POLL_GAP;
+    return poll->advance(poll, &number, sizeof number);
+}
+
+TEST(a_feed_that_is_all_gaps_is_not_polled_in_a_loop) {
+    use_feed(A);
+    A->feed.poll = always_report_a_gap;
+    A->options.open_without_filter = true;
+    start(A);
+    assert_refused(ask_with(A, 1, KW_FRESH, KW_MILLISECONDS(100)), KW_ERR_TIMEOUT);
+    assert_in_range(A->polls, 0,
+                    40); /* the clock stands still, so only those that were asked for */
+}
+
+/* Like a long scan of a database whose feed has gaps more often than that. */
+static kw_status scan_until_a_gap(void *context, kw_scan *scan, kw_error *error) {
+    ((instance *)context)->scans++;
+    log_change(0, KW_CHANGE_EVERYTHING);
+    while (!scan->cancelled(scan)) {
+        advance(KW_MILLISECONDS(1));
+        (void)usleep(200);
+    }
+    return kw_fail(error, KW_ERR_CANCELLED, "cancelled");
+}
+
+static void lose_every_scan_to_a_gap(void) {
+    use_feed(A);
+    A->options.poll_every = KW_MILLISECONDS(1);
+    A->source.scan = scan_until_a_gap;
+}
+
+TEST(open_ends_when_gaps_cancel_every_scan) {
+    lose_every_scan_to_a_gap();
+    kw_error error;
+    assert_int_equal(kw_guard_open(&A->guard, &A->options, &error), KW_ERR_IO);
+    assert_contains(error.message, "gaps in the feed cancelled 3 scans in a row");
+}
+
+TEST(scans_that_gaps_keep_cancelling_count_as_errors_and_back_off) {
+    lose_every_scan_to_a_gap();
+    A->options.open_without_filter = true;
+    start(A);
+    assert_eventually(stats_of(A).rebuild_error[0] != '\0');
+    const kw_instant until = kw_now() + KW_MILLISECONDS(50);
+    assert_eventually(kw_now() > until);
+    assert_int_equal(A->scans, 3);
+    assert_int_equal(stats_of(A).rebuild_errors, 1);
+    advance(KW_MILLISECONDS(301));
+    assert_eventually(stats_of(A).rebuild_errors == 2);
+    assert_int_equal(A->scans, 4);
+}
+
+/* Like a poll that is shared with other guards, and may be answered from their last look. */
+static kw_status lag_once(void *context, kw_poll *poll, kw_error *error) {
+    const kw_status status = poll_as_usual(context, poll, error);
+    A->feed_lag = 0;
+    return status;
+}
+
+TEST(a_fresh_lookup_gets_a_second_poll_at_once_if_the_first_lagged) {
+    use_feed(A);
+    A->feed.poll = lag_once;
+    start(A);
+    A->feed_lag = KW_MILLISECONDS(10);
+    assert_absent(ask_with(A, 1, KW_FRESH, KW_SECONDS(10)), KW_LAYER_FILTER);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(open_returns_when_the_saved_filter_overtakes_the_first_scan),
@@ -137,6 +208,10 @@ int main(void) {
         rig_test(a_feed_that_gets_nowhere_does_not_hold_up_the_first_scan),
         rig_test(a_short_max_lag_leaves_time_to_publish),
         rig_test(a_long_max_lag_does_not_let_a_publish_hang),
+        rig_test(a_feed_that_is_all_gaps_is_not_polled_in_a_loop),
+        rig_test(open_ends_when_gaps_cancel_every_scan),
+        rig_test(scans_that_gaps_keep_cancelling_count_as_errors_and_back_off),
+        rig_test(a_fresh_lookup_gets_a_second_poll_at_once_if_the_first_lagged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -139,7 +139,8 @@ typedef struct kw_result {
 } kw_result;
 
 /* Starts a guard and its threads. Unless open_without_filter is set, waits for the first filter,
- * and fails if the first scan does. A cache or a feed that is down does not fail it. */
+ * and fails if the first scan does, or if gaps in the feed cancel three in a row. A cache or a feed
+ * that is down does not fail it. */
 KW_API kw_status kw_guard_open(kw_guard **guard, const kw_guard_options *options, kw_error *error);
 
 /* Interrupts any scan, makes a last try at pending removes and publishes, saves the filter if there
