@@ -180,7 +180,7 @@ static kw_status hash_schema(kw_sqlite_connection *connection, uint64_t *hash, k
     for (; status == KW_OK; status = kw_sqlite_step(connection, rows, error)) {
         const unsigned char *text = sqlite3_column_text(rows, 0);
         if (text == NULL) {
-            return kw_sqlite_out_of_memory(error);
+            return kw_sql_out_of_memory(error);
         }
         for (; *text != '\0'; text++) {
             *hash = (*hash ^ *text) * UINT64_C(0x100000001b3);

@@ -268,7 +268,7 @@ kw_status kw_sqlite_feed_open(kw_feed **feed, const kw_sqlite_options *options, 
     *feed = NULL;
     sqlite_feed *made = calloc(1, sizeof *made);
     if (made == NULL) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     kw_status status = kw_sqlite_table_init(&made->table, options, error);
     if (status == KW_OK) {

@@ -99,7 +99,7 @@ static char *uninstall_sql(const kw_sqlite_table *table) {
 
 static kw_status run_and_free(kw_sqlite_connection *connection, char *sql, kw_error *error) {
     kw_status status =
-        sql != NULL ? kw_sqlite_execute(connection, sql, error) : kw_sqlite_out_of_memory(error);
+        sql != NULL ? kw_sqlite_execute(connection, sql, error) : kw_sql_out_of_memory(error);
     sqlite3_free(sql);
     return status;
 }
@@ -127,7 +127,7 @@ static kw_status check_part(kw_sqlite_connection *connection, log_part part, kw_
         char *expected = sqlite3_str_finish(sql);
         const char *found = (const char *)sqlite3_column_text(row, 0);
         if (expected == NULL || found == NULL) {
-            status = kw_sqlite_out_of_memory(error);
+            status = kw_sql_out_of_memory(error);
         } else if (!is_same_sql(expected, found)) {
             status = KW_ABSENT;
             fault = "not as it was installed";
@@ -247,7 +247,7 @@ kw_status kw_sqlite_feed_sql(char **sql, const kw_sqlite_options *options, kw_er
         char *script = install_sql(&table);
         *sql = script != NULL ? strdup(script) : NULL;
         sqlite3_free(script);
-        status = *sql != NULL ? KW_OK : kw_sqlite_out_of_memory(error);
+        status = *sql != NULL ? KW_OK : kw_sql_out_of_memory(error);
     }
     kw_sqlite_table_clear(&table);
     return status;

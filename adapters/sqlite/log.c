@@ -21,7 +21,7 @@ kw_status kw_sqlite_log_init(kw_sqlite_log *log, const kw_sqlite_table *table, k
                                        name, key, KW_SQLITE_HISTORY_LOST, name, key)};
     bool made = log->from_sql != NULL && log->newest_sql != NULL && log->prune_sql != NULL &&
                 log->restart_sql != NULL;
-    return made ? KW_OK : kw_sqlite_out_of_memory(error);
+    return made ? KW_OK : kw_sql_out_of_memory(error);
 }
 
 void kw_sqlite_log_clear(kw_sqlite_log *log) {

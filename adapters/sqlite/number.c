@@ -16,7 +16,7 @@ static bool take(reader *text, char letter) {
 }
 
 static bool at_digit(const reader *text) {
-    return text->next < text->end && kw_sqlite_is_digit(*text->next);
+    return text->next < text->end && kw_is_digit(*text->next);
 }
 
 static bool is_space(char letter) {
@@ -120,32 +120,12 @@ bool kw_sqlite_number_to_integer(const kw_sqlite_number *number, int64_t *intege
     return true;
 }
 
-/* Writes backwards from `end`, and returns where the text begins. */
-static char *prepend(char *end, bool negative, uint64_t magnitude) {
-    do {
-        *--end = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude != 0);
-    if (negative) {
-        *--end = '-';
-    }
-    return end;
-}
-
-static char *prepend_integer(char *end, int64_t integer) {
-    return prepend(end, integer < 0, integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer);
-}
-
-kw_bytes kw_sqlite_write_integer(int64_t integer, char *room) {
-    char *end = room + KW_SQLITE_NUMBER_SIZE;
-    char *text = prepend_integer(end, integer);
-    return (kw_bytes){text, (size_t)(end - text)};
-}
-
 kw_bytes kw_sqlite_write_real(const kw_sqlite_number *number, char *room) {
-    char *end = room + KW_SQLITE_NUMBER_SIZE;
-    char *text = prepend_integer(end, number->exponent);
-    *--text = 'e';
-    text = prepend(text, number->negative, number->significand);
-    return (kw_bytes){text, (size_t)(end - text)};
+    char digits[KW_DECIMAL_BYTES];
+    kw_bytes text = kw_decimal_write(number->negative, number->significand, digits);
+    char *end = mempcpy(room, text.data, text.length);
+    *end++ = 'e';
+    text = kw_decimal_signed(number->exponent, digits);
+    end = mempcpy(end, text.data, text.length);
+    return (kw_bytes){room, (size_t)(end - room)};
 }

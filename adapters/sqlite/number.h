@@ -2,7 +2,7 @@
 #ifndef KW_SQLITE_NUMBER_H
 #define KW_SQLITE_NUMBER_H
 
-#include <keyweir/base.h>
+#include "common/decimal.h"
 
 /* Room for any number that is written here. */
 enum { KW_SQLITE_NUMBER_SIZE = 32 };
@@ -16,10 +16,6 @@ typedef struct kw_sqlite_number {
     int64_t exponent;
 } kw_sqlite_number;
 
-static inline bool kw_sqlite_is_digit(char letter) {
-    return letter >= '0' && letter <= '9';
-}
-
 /* False if SQLite would leave the text as it is. */
 bool kw_sqlite_number_parse(kw_sqlite_number *number, kw_bytes text);
 
@@ -29,8 +25,7 @@ kw_sqlite_number kw_sqlite_number_round(long double value, int digits);
 /* False unless the number is exactly a 64-bit integer. */
 bool kw_sqlite_number_to_integer(const kw_sqlite_number *number, int64_t *integer);
 
-/* Both write into `room` and return the text. A real is written like "-15e-1". */
-kw_bytes kw_sqlite_write_integer(int64_t integer, char *room);
+/* Writes into `room`, in the form "-15e-1", and returns the text. */
 kw_bytes kw_sqlite_write_real(const kw_sqlite_number *number, char *room);
 
 #endif

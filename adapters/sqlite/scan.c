@@ -135,7 +135,7 @@ static kw_status depends_on_row_alone(kw_sqlite_connection *connection, bool *al
     const kw_sqlite_table *table = connection->table;
     char *sql = sqlite3_mprintf("SELECT 1 FROM \"%w\" WHERE (%s\n)", table->name, table->condition);
     if (sql == NULL) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     int influences = 0;
     sqlite3_stmt *statement;
@@ -188,7 +188,7 @@ static kw_status adopt_connection(pager *page, kw_error *error) {
                           sqlite3_create_function(connection->db, "keyweir_overflows", -1,
                                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, page, overflows,
                                                   NULL, NULL) == SQLITE_OK;
-    return connection->adopted ? KW_OK : kw_sqlite_out_of_memory(error);
+    return connection->adopted ? KW_OK : kw_sql_out_of_memory(error);
 }
 
 /* Runs one of the three statements, each of which gives the key that ends a page, or no row. */
@@ -199,7 +199,7 @@ static kw_status find_end(pager *page, const char *sql, sqlite3_value **end, kw_
         return status;
     }
     if (page->last_key != NULL && sqlite3_bind_value(statement, 1, page->last_key) != SQLITE_OK) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     status = kw_sqlite_step(&page->connection, statement, error);
     *end = status == KW_OK ? sqlite3_column_value(statement, 0) : NULL;
@@ -230,7 +230,7 @@ static kw_status hop(pager *page, sqlite3_value **end, kw_error *error) {
         return KW_ABSENT;
     }
     if (!make_room(page, PAGE_ROWS)) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     for (int64_t key = sqlite3_value_int64(page->last_key); page->used < PAGE_ROWS;) {
         page->words[page->used++] = ++key;
@@ -252,7 +252,7 @@ static kw_status fill_page(pager *page, kw_error *error) {
     /* Copied first, since `keep` may change its encoding. */
     page->last_key = status == KW_OK ? sqlite3_value_dup(end) : NULL;
     if (status == KW_OK && (page->last_key == NULL || !keep(page, end))) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     return status;
 }

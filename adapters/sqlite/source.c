@@ -20,7 +20,7 @@ static kw_status new_connection(void *context, kw_instant deadline, void **made,
     sqlite_source *source = context;
     kw_sqlite_connection *connection = calloc(1, sizeof *connection);
     if (connection == NULL) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     connection->table = &source->table;
     connection->expected = &source->speller.equality;
@@ -64,7 +64,7 @@ static kw_status load_row(const sqlite_source *source, kw_sqlite_connection *con
     kw_bytes value;
     bool kept = kw_sqlite_bytes_of_value(sqlite3_column_value(statement, 0), &value) == KW_OK &&
                 load->found(load, value.data, value.length) == KW_OK;
-    return kept ? KW_OK : kw_sqlite_out_of_memory(error);
+    return kept ? KW_OK : kw_sql_out_of_memory(error);
 }
 
 /* Loads them all from one snapshot. Returns a failure, or else the answer for the last. */
@@ -127,7 +127,7 @@ static kw_status check_load_sql(sqlite_source *source, kw_sqlite_connection *con
                         table->value != NULL ? table->value : "NULL", table->name, table->key,
                         table->condition != NULL ? table->condition : "1");
     if (source->load_sql == NULL) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     sqlite3_stmt *statement;
     kw_status status = kw_sqlite_prepare(connection, source->load_sql, &statement, error);
@@ -186,7 +186,7 @@ static kw_status set_up(sqlite_source *source, kw_error *error) {
     }
     source->identity = make_identity(&source->table, source->speller.equality);
     if (source->identity == NULL) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     kw_key_kind kind = choose_key_kind(options, source->speller.equality);
     kw_spell_fn *spell = options->spell != NULL ? spell_as_told : kw_sqlite_spell;
@@ -219,7 +219,7 @@ kw_status kw_sqlite_source_open(kw_source **source, const kw_sqlite_options *opt
     *source = NULL;
     sqlite_source *made = calloc(1, sizeof *made);
     if (made == NULL) {
-        return kw_sqlite_out_of_memory(error);
+        return kw_sql_out_of_memory(error);
     }
     kw_status status = kw_sqlite_table_init(&made->table, options, error);
     if (status == KW_OK) {

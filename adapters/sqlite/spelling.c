@@ -75,8 +75,8 @@ static bool is_integer(double real) {
  * KW_ABSENT if there is none. */
 static kw_status spell_real(kw_sqlite_speller *speller, double real, char *room, kw_bytes *text) {
     if (is_integer(real) || isinf(real)) {
-        *text = isinf(real) ? write_infinity(real < 0, room)
-                            : kw_sqlite_write_integer((int64_t)real, room);
+        *text =
+            isinf(real) ? write_infinity(real < 0, room) : kw_decimal_signed((int64_t)real, room);
         return KW_OK;
     }
     long double step = (long double)(real - nextafter(real, 0)) / 8;
@@ -125,7 +125,7 @@ static kw_status spell_number(kw_sqlite_speller *speller, const kw_sqlite_number
         return spell_by_asking(speller, key, scratch, canonical);
     }
     if (integral && (number->plain || integer == 0 || magnitude <= DBL_DIG)) {
-        *canonical = kw_sqlite_write_integer(integer, scratch);
+        *canonical = kw_decimal_signed(integer, scratch);
         return KW_OK;
     }
     bool too_large = magnitude > INT64_DIGITS || (number->plain && !number->negative);
@@ -210,39 +210,8 @@ __attribute__((noinline)) static kw_status spell_any(kw_sqlite_speller *speller,
     return holds_only_integers(speller) ? KW_ABSENT : spell_text(speller, key, scratch, canonical);
 }
 
-static bool are_four_digits(const char *text) {
-    uint32_t word;
-    memcpy(&word, text, sizeof word);
-    word ^= 0x30303030;
-    return ((word | (word + 0x06060606)) & 0xf0f0f0f0) == 0;
-}
-
-static bool are_digits(const char *text, size_t length) {
-    if (length < 4) {
-        return kw_sqlite_is_digit(text[0]) && kw_sqlite_is_digit(text[length / 2]) &&
-               kw_sqlite_is_digit(text[length - 1]);
-    }
-    bool digits = are_four_digits(text + length - 4);
-    for (size_t i = 0; digits && i + 4 < length; i += 4) {
-        digits = are_four_digits(text + i);
-    }
-    return digits;
-}
-
-/* True for nearly all integers that have no plus and no leading zero. */
-static bool is_canonical_integer(kw_bytes key) {
-    const char *text = key.data;
-    size_t length = key.length;
-    if (length > 0 && text[0] == '-') {
-        text++;
-        length--;
-    }
-    bool fits = length < INT64_DIGITS || (length == INT64_DIGITS && text[0] < '9');
-    return length > 0 && fits && text[0] != '0' && are_digits(text, length);
-}
-
 kw_status kw_sqlite_spell(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
-    if (is_canonical_integer(key)) { /* under every collation too */
+    if (kw_decimal_is_plain(key)) { /* it is its own spelling under every collation too */
         *canonical = key;
         return KW_OK;
     }
@@ -256,7 +225,7 @@ kw_status kw_sqlite_key_of_value(kw_sqlite_speller *speller, sqlite3_value *valu
         return KW_ABSENT;
     }
     if (type == SQLITE_INTEGER) {
-        *key = kw_sqlite_write_integer(sqlite3_value_int64(value), room);
+        *key = kw_decimal_signed(sqlite3_value_int64(value), room);
         return KW_OK;
     }
     if (type == SQLITE_FLOAT) {
