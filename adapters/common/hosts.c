@@ -70,7 +70,7 @@ static const char *take_address(kw_host_list *list, reader *text, uint16_t defau
     }
     const uint64_t port = take(text, ':') ? port_of(take_until(text, ",/?")) : default_port;
     if (port == 0) {
-        return "has a port that is not a number from 1 to 65535";
+        return "has a port that is not a number from 1 to 65535, or stray characters after it";
     }
     kw_address *const address = &list->addresses[list->count];
     if (host.length == 0 || !kw_address_set(address, host, port) ||

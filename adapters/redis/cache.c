@@ -21,7 +21,7 @@ typedef struct redis_cache {
 /* What a command points into. */
 typedef struct wording {
     kw_bytes words[7];
-    char digits[KW_DECIMAL_SIZE];
+    char digits[KW_DECIMAL_BYTES];
 } wording;
 
 typedef struct operation {
@@ -38,7 +38,7 @@ static size_t say(wording *text, const kw_bytes *words, size_t count) {
 
 static kw_bytes milliseconds(const kw_cache_request *request, wording *text) {
     const kw_duration rounded_up = (request->ttl - 1) / KW_MILLISECONDS(1) + 1;
-    return kw_decimal(text->digits, rounded_up > 0 ? (uint64_t)rounded_up : 1);
+    return kw_decimal_unsigned(rounded_up > 0 ? (uint64_t)rounded_up : 1, text->digits);
 }
 
 static size_t phrase_get(const kw_cache_request *request, wording *text) {

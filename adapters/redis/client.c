@@ -2,7 +2,7 @@
  * replies. A command stays pending only if another round is both safe and likely to help. */
 #include "client.h"
 
-#include "net/deadline.h"
+#include "common/sync.h"
 #include "net/socket.h"
 #include "topology.h"
 
@@ -298,8 +298,7 @@ static bool begin_round(batch *run, int round) {
         return false;
     }
     if (pause > 0) {
-        const struct timespec span = kw_redis_timespec(pause);
-        (void)nanosleep(&span, NULL);
+        kw_sleep_until(kw_now() + pause);
     }
     kw_error failure; /* apart, since one that does not stop the round must not replace `cause` */
     if (kw_redis_topology_prepare(run->topology, run->deadline, &failure) != KW_OK) {

@@ -12,7 +12,7 @@ static kw_status apply_row(kw_redis_topology *topology, const kw_redis_node *inf
         return KW_CONFLICT;
     }
     for (size_t i = 0; i < range.server_count; i++) {
-        kw_redis_address address;
+        kw_address address;
         if (!kw_redis_server_parse(range.servers[i], &address)) {
             continue; /* it has no address to give, as when it is being replaced */
         }

@@ -55,8 +55,8 @@ static kw_status log_in(kw_redis_connection *connection, const kw_redis_login *l
 
 static kw_status select_database(kw_redis_connection *connection, uint32_t database,
                                  kw_instant deadline, kw_error *error) {
-    char digits[KW_DECIMAL_SIZE];
-    const kw_bytes words[] = {kw_text("SELECT"), kw_decimal(digits, database)};
+    char digits[KW_DECIMAL_BYTES];
+    const kw_bytes words[] = {kw_text("SELECT"), kw_decimal_unsigned(database, digits)};
     redisReply *reply = NULL;
     kw_status status = round_trip(connection, words, 2, deadline, &reply, error);
     if (status == KW_OK && reply->type != REDIS_REPLY_STATUS) {
@@ -121,7 +121,7 @@ static void disconnect_node(void *context, void *connection) {
     kw_redis_connection_close(connection);
 }
 
-kw_status kw_redis_node_open(kw_redis_node **node, const kw_redis_address *address,
+kw_status kw_redis_node_open(kw_redis_node **node, const kw_address *address,
                              const kw_redis_access *access, kw_error *error) {
     *node = NULL;
     kw_redis_node *const opened = calloc(1, sizeof *opened);
@@ -148,12 +148,11 @@ kw_status kw_redis_node_open(kw_redis_node **node, const kw_redis_address *addre
 
 void kw_redis_node_close(kw_redis_node *node) {
     kw_pool_close(node->pool);
-    kw_redis_resolver_destroy(&node->resolver);
     free(node);
 }
 
 kw_status kw_redis_node_blame(const kw_redis_node *node, kw_status status, kw_error *error) {
-    const kw_redis_address *const at = &node->address;
+    const kw_address *const at = &node->address;
     if (at->port == 0) {
         return kw_fail(error, status, "Redis at %s: %s", at->host, error->message);
     }

@@ -19,7 +19,7 @@ typedef struct kw_redis_access {
 
 typedef struct kw_redis_node kw_redis_node;
 struct kw_redis_node {
-    kw_redis_address address;
+    kw_address address;
     const kw_redis_access *access;
     kw_redis_resolver resolver;
     kw_pool *pool;
@@ -27,7 +27,7 @@ struct kw_redis_node {
     _Atomic uint64_t last_map; /* the latest slot map that listed it */
 };
 
-kw_status kw_redis_node_open(kw_redis_node **node, const kw_redis_address *address,
+kw_status kw_redis_node_open(kw_redis_node **node, const kw_address *address,
                              const kw_redis_access *access, kw_error *error);
 void kw_redis_node_close(kw_redis_node *node);
 

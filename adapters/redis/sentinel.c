@@ -19,7 +19,7 @@ static kw_status ask_sentinel(kw_redis_topology *topology, kw_redis_node *sentin
     if (status != KW_OK) {
         return status;
     }
-    kw_redis_address address;
+    kw_address address;
     if (kw_redis_server_parse(reply, &address)) {
         status = kw_redis_topology_node(topology, sentinel, &address, primary, error);
     } else if (reply->type == REDIS_REPLY_NIL) {

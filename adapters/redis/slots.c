@@ -53,7 +53,7 @@ bool kw_redis_redirect_parse(const redisReply *reply, kw_redis_redirect *redirec
     return colon != NULL &&
            kw_take_bytes(&rest, (size_t)(colon - (const char *)rest.data), &host) &&
            kw_take_prefix(&rest, ":") && kw_take_number(&rest, UINT16_MAX, &port) &&
-           rest.length == 0 && kw_redis_address_set(&redirect->address, host, port);
+           rest.length == 0 && kw_address_set(&redirect->address, host, port);
 }
 
 bool kw_redis_slot_range_parse(const redisReply *row, kw_redis_slot_range *range) {
@@ -70,7 +70,7 @@ bool kw_redis_slot_range_parse(const redisReply *row, kw_redis_slot_range *range
     return true;
 }
 
-bool kw_redis_server_parse(const redisReply *server, kw_redis_address *address) {
+bool kw_redis_server_parse(const redisReply *server, kw_address *address) {
     if (!kw_reply_is_array(server, 2)) {
         return false;
     }
@@ -78,5 +78,5 @@ bool kw_redis_server_parse(const redisReply *server, kw_redis_address *address) 
     uint64_t port = 0;
     return (host->type == REDIS_REPLY_STRING || host->type == REDIS_REPLY_NIL) &&
            read_number(server->element[1], UINT16_MAX, &port) &&
-           kw_redis_address_set(address, kw_reply_bytes(host), port);
+           kw_address_set(address, kw_reply_bytes(host), port);
 }

@@ -2,7 +2,7 @@
 #ifndef KW_REDIS_SLOTS_H
 #define KW_REDIS_SLOTS_H
 
-#include "net/address.h"
+#include "common/hosts.h"
 #include "reply.h"
 
 #define KW_REDIS_SLOTS 16384
@@ -13,7 +13,7 @@ uint16_t kw_redis_slot_of(kw_bytes key);
 typedef struct kw_redis_redirect {
     bool moved; /* for good; otherwise for one command */
     uint16_t slot;
-    kw_redis_address address;
+    kw_address address;
 } kw_redis_redirect;
 
 /* False if `reply` is anything else. */
@@ -30,6 +30,6 @@ typedef struct kw_redis_slot_range {
 bool kw_redis_slot_range_parse(const redisReply *row, kw_redis_slot_range *range);
 
 /* [host, port, ...]: a server in CLUSTER SLOTS, or a sentinel's answer. */
-bool kw_redis_server_parse(const redisReply *server, kw_redis_address *address);
+bool kw_redis_server_parse(const redisReply *server, kw_address *address);
 
 #endif

@@ -21,7 +21,7 @@
 typedef struct script_call {
     kw_redis_command command;
     kw_bytes words[COMMON_WORDS + MAX_SCRIPT_RECORDS];
-    char limit[KW_DECIMAL_SIZE];
+    char limit[KW_DECIMAL_BYTES];
     char marker[KW_STREAM_RECORD_HEADER_SIZE];
     uint64_t nonce; /* the marker's; records count on from it */
 } script_call;
@@ -41,7 +41,7 @@ static kw_status begin_call(script_call *call, const kw_redis_stream *stream, co
     add_word(call, kw_text(script));
     add_word(call, kw_text("1"));
     add_word(call, stream->key);
-    add_word(call, kw_decimal(call->limit, stream->max_length));
+    add_word(call, kw_decimal_unsigned(stream->max_length, call->limit));
     add_word(call, kw_text(stream->seen ? "1" : "0"));
     add_word(call,
              kw_stream_record_format(call->marker, call->nonce, KW_CHANGE_EVERYTHING, NULL, 0));
@@ -87,10 +87,10 @@ static kw_status query_bounds(kw_redis_stream *stream, const char *identity, bou
     if (status != KW_OK) {
         return status;
     }
-    char digits[KW_DECIMAL_SIZE];
+    char digits[KW_DECIMAL_BYTES];
     const kw_duration history = query->history;
     const kw_duration rounded_up = history > 0 ? (history - 1) / KW_MILLISECONDS(1) + 1 : 0;
-    add_word(&call, kw_decimal(digits, (uint64_t)rounded_up));
+    add_word(&call, kw_decimal_unsigned((uint64_t)rounded_up, digits));
     status = run(stream, stream->reader, &call.command, REDIS_REPLY_ARRAY, query->deadline, error);
     if (status == KW_OK && !parse_bounds(call.command.reply, history, query->bounds)) {
         status = kw_fail(error, KW_ERR_CORRUPT, "the Redis stream's newest entry is damaged");
@@ -187,14 +187,14 @@ kw_status kw_redis_stream_read(kw_redis_stream *stream, const kw_stream_place *f
                                redisReply **entries, kw_error *error) {
     char from[KW_STREAM_ID_SIZE];
     char to[KW_STREAM_ID_SIZE];
-    char digits[KW_DECIMAL_SIZE];
+    char digits[KW_DECIMAL_BYTES];
     const kw_bytes words[] = {kw_text("EVAL"),
                               kw_text(kw_stream_range_script),
                               kw_text("1"),
                               stream->key,
                               kw_stream_id_format(from, first),
                               kw_stream_id_format(to, last),
-                              kw_decimal(digits, count)};
+                              kw_decimal_unsigned(count, digits)};
     kw_redis_command command = {
         .key = stream->key, .words = words, .word_count = 7, .repeatable = true};
     const kw_status status =

@@ -4,8 +4,8 @@ static const char change_letters[] = {
     [KW_CHANGE_WRITE] = 'W', [KW_CHANGE_DELETE] = 'D', [KW_CHANGE_EVERYTHING] = 'E'};
 
 static char *put_number(char *to, uint64_t number) {
-    char digits[KW_DECIMAL_SIZE];
-    return kw_put(to, kw_decimal(digits, number));
+    char digits[KW_DECIMAL_BYTES];
+    return kw_put(to, kw_decimal_unsigned(number, digits));
 }
 
 static char *put_id(char *to, const kw_stream_place *place) {
@@ -54,7 +54,7 @@ bool kw_stream_cursor_parse(kw_bytes text, kw_stream_cursor *cursor) {
 size_t kw_stream_record_room(const kw_bytes *keys, size_t count) {
     size_t room = KW_STREAM_RECORD_HEADER_SIZE;
     for (size_t i = 0; i < count; i++) {
-        room += KW_DECIMAL_SIZE + 2 + keys[i].length;
+        room += KW_DECIMAL_BYTES + 2 + keys[i].length;
     }
     return room;
 }

@@ -9,7 +9,7 @@
 /* Names the field that holds a record, and begins a cursor. */
 #define KW_STREAM_VERSION "kw1"
 #define KW_STREAM_TOKEN_LENGTH 16
-#define KW_STREAM_ID_SIZE (2 * KW_DECIMAL_SIZE + 1)
+#define KW_STREAM_ID_SIZE (2 * 20 + 1) /* two 64-bit numbers and a dash */
 #define KW_STREAM_CURSOR_SIZE                                                                      \
     (sizeof KW_STREAM_VERSION + KW_STREAM_ID_SIZE + 2 * KW_STREAM_TOKEN_LENGTH + 2)
 #define KW_STREAM_RECORD_HEADER_SIZE (KW_STREAM_TOKEN_LENGTH + 1)

@@ -3,25 +3,12 @@
 #ifndef KW_REDIS_TEXT_H
 #define KW_REDIS_TEXT_H
 
-#include <keyweir/base.h>
+#include "common/decimal.h"
 
 #include <string.h>
 
-/* Room for any uint64_t in decimal. */
-#define KW_DECIMAL_SIZE 20
-
 static inline kw_bytes kw_text(const char *text) {
     return (kw_bytes){text, strlen(text)};
-}
-
-/* Writes at the end of `digits`, with no NUL. Cheaper than snprintf, for every command word. */
-static inline kw_bytes kw_decimal(char digits[static KW_DECIMAL_SIZE], uint64_t number) {
-    size_t start = KW_DECIMAL_SIZE;
-    do {
-        digits[--start] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number != 0);
-    return (kw_bytes){digits + start, KW_DECIMAL_SIZE - start};
 }
 
 /* Returns the end of the copy. */
@@ -51,8 +38,7 @@ static inline bool kw_take_prefix(kw_bytes *rest, const char *prefix) {
 static inline bool kw_take_number(kw_bytes *rest, uint64_t limit, uint64_t *number) {
     const char *const text = rest->data;
     size_t length = 0;
-    for (*number = 0; length < rest->length && text[length] >= '0' && text[length] <= '9';
-         length++) {
+    for (*number = 0; length < rest->length && kw_is_digit(text[length]); length++) {
         if (__builtin_mul_overflow(*number, 10, number) ||
             __builtin_add_overflow(*number, text[length] - '0', number) || *number > limit) {
             return false;

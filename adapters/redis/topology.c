@@ -7,7 +7,7 @@
 /* While a server is down every call doubts the topology. This limits how often it is looked up. */
 #define DISCOVERY_INTERVAL KW_MILLISECONDS(50)
 
-static kw_status find_or_add(kw_redis_topology *topology, const kw_redis_address *address,
+static kw_status find_or_add(kw_redis_topology *topology, const kw_address *address,
                              const kw_redis_access *access, kw_redis_node **found,
                              kw_error *error) {
     kw_redis_lock(&topology->adding);
@@ -27,7 +27,7 @@ static kw_status find_or_add(kw_redis_topology *topology, const kw_redis_address
 }
 
 kw_status kw_redis_topology_node(kw_redis_topology *topology, const kw_redis_node *informant,
-                                 kw_redis_address *address, kw_redis_node **node, kw_error *error) {
+                                 kw_address *address, kw_redis_node **node, kw_error *error) {
     if (address->host[0] == '\0') {
         memcpy(address->host, informant->address.host, sizeof address->host);
     }

@@ -45,7 +45,7 @@ void kw_redis_topology_doubt(kw_redis_topology *topology);
 
 /* The node for an address that `informant` gave. */
 kw_status kw_redis_topology_node(kw_redis_topology *topology, const kw_redis_node *informant,
-                                 kw_redis_address *address, kw_redis_node **node, kw_error *error);
+                                 kw_address *address, kw_redis_node **node, kw_error *error);
 
 /* Asks other servers whether `owner` still holds `key`: KW_OK, KW_CONFLICT or a failure. */
 kw_status kw_redis_topology_witness(kw_redis_topology *topology, const kw_redis_node *owner,

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/un.h>
 
 #define REDIS_PORT 6379
@@ -28,7 +27,7 @@ static const scheme schemes[] = {
 
 static const scheme *find_scheme(const char *text) {
     for (size_t i = 0; i < sizeof schemes / sizeof *schemes; i++) {
-        if (strncasecmp(text, schemes[i].prefix, strlen(schemes[i].prefix)) == 0) {
+        if (kw_url_after_scheme(text, schemes[i].prefix) != NULL) {
             return &schemes[i];
         }
     }
@@ -122,32 +121,6 @@ static kw_status parse_socket(kw_redis_url *url, kw_bytes rest, kw_error *error)
     return parse_database(url, rest, error);
 }
 
-static kw_status take_host(kw_redis_url *url, kw_bytes *rest, kw_error *error) {
-    const bool bracketed = kw_take_prefix(rest, "[");
-    const kw_bytes host = kw_take_until(rest, bracketed ? "]" : ":,/?");
-    if (bracketed && !kw_take_prefix(rest, "]")) {
-        return refuse(error, "has a [ with no ]");
-    }
-    uint64_t port = url->layout == KW_REDIS_SENTINEL ? SENTINEL_PORT : REDIS_PORT;
-    if (kw_take_prefix(rest, ":") && (!kw_take_number(rest, UINT16_MAX, &port) || port == 0)) {
-        return refuse(error, "has a port that is not a number from 1 to 65535");
-    }
-    if (url->host_count == KW_REDIS_MAX_HOSTS) {
-        return refuse(error, "lists more than 32 hosts");
-    }
-    kw_redis_address *const address = &url->hosts[url->host_count++];
-    if (host.length == 0 || !kw_redis_address_set(address, host, port)) {
-        return refuse(error, "has a missing or malformed host");
-    }
-    /* A sentinel that was listed twice would vote twice. */
-    for (const kw_redis_address *other = url->hosts; other < address; other++) {
-        if (other->port == address->port && strcasecmp(other->host, address->host) == 0) {
-            return refuse(error, "lists a host twice");
-        }
-    }
-    return KW_OK;
-}
-
 static kw_status take_group(kw_redis_url *url, kw_bytes *rest, kw_error *error) {
     const kw_bytes group = kw_take_until(rest, "/");
     (void)kw_take_prefix(rest, "/");
@@ -160,19 +133,17 @@ static kw_status parse_hosts(kw_redis_url *url, kw_bytes rest, kw_error *error) 
     if (memchr(rest.data, '?', rest.length) != NULL) {
         return refuse(error, "takes no ?query; settings go in kw_redis_options");
     }
-    kw_status status = KW_OK;
-    do {
-        status = take_host(url, &rest, error);
-    } while (status == KW_OK && kw_take_prefix(&rest, ","));
+    kw_host_list list = {.addresses = url->hosts, .capacity = KW_REDIS_MAX_HOSTS};
+    const uint16_t port = url->layout == KW_REDIS_SENTINEL ? SENTINEL_PORT : REDIS_PORT;
+    kw_status status = kw_hosts_parse(&list, &rest, port, "the Redis URL", error);
+    url->host_count = list.count;
     if (status != KW_OK) {
         return status;
     }
     if (url->layout == KW_REDIS_STANDALONE && url->host_count > 1) {
         return refuse(error, "lists several hosts, which needs redis+cluster or redis+sentinel");
     }
-    if (rest.length > 0 && !kw_take_prefix(&rest, "/")) {
-        return refuse(error, "has stray characters after its host and port");
-    }
+    (void)kw_take_prefix(&rest, "/");
     if (url->layout == KW_REDIS_SENTINEL) {
         status = take_group(url, &rest, error);
     }

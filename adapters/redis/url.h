@@ -2,7 +2,8 @@
 #ifndef KW_REDIS_URL_H
 #define KW_REDIS_URL_H
 
-#include "net/address.h"
+#include "common/hosts.h"
+#include "text.h"
 
 #define KW_REDIS_MAX_HOSTS 32
 #define KW_REDIS_NAME_SIZE 256
@@ -27,7 +28,7 @@ typedef struct kw_redis_url {
     kw_redis_login login;
     char group[KW_REDIS_NAME_SIZE]; /* the name that sentinels know the primary by */
     size_t host_count;
-    kw_redis_address hosts[KW_REDIS_MAX_HOSTS];
+    kw_address hosts[KW_REDIS_MAX_HOSTS];
 } kw_redis_url;
 
 /* No message quotes the text: any part of a malformed URL could be its password. */

@@ -4,7 +4,7 @@
 
 #include <assert.h>
 
-static void check_address(const kw_redis_address *address) {
+static void check_address(const kw_address *address) {
     assert(address->port != 0 && strpbrk(address->host, "/ \r\n") == NULL);
 }
 
@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (kw_redis_slot_range_parse(reply, &range)) {
         assert(range.first <= range.last && range.last < KW_REDIS_SLOTS && range.server_count > 0);
         for (size_t i = 0; i < range.server_count; i++) {
-            kw_redis_address address;
+            kw_address address;
             if (kw_redis_server_parse(range.servers[i], &address)) {
                 check_address(&address);
             }

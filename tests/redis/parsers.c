@@ -158,7 +158,7 @@ static void redirects_are_read(void **state) {
 static void slot_ranges_are_read(void **state) {
     (void)state;
     kw_redis_slot_range range;
-    kw_redis_address address;
+    kw_address address;
     assert_true(kw_redis_slot_range_parse(
         reply_of("*4\r\n:5\r\n:16383\r\n*2\r\n$-1\r\n:7000\r\n*2\r\n$1\r\nh\r\n:65536\r\n"),
         &range));

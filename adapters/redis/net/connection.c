@@ -9,7 +9,7 @@
 /* An idle connection gives back a buffer that grew past this. */
 #define KEPT_BUFFER_BYTES ((size_t)256 * 1024)
 /* A type byte, a length, and the line ends after the length and after the word. */
-#define FRAME_BYTES (1 + KW_DECIMAL_SIZE + 4)
+#define FRAME_BYTES (1 + KW_DECIMAL_BYTES + 4)
 
 static kw_status fail_for_memory(kw_error *error) {
     return kw_fail(error, KW_ERR_MEMORY, "out of memory");
@@ -24,7 +24,7 @@ kw_status kw_redis_connection_open(kw_redis_connection **connection, kw_redis_re
     }
     opened->fd = -1;
     kw_redis_endpoints endpoints;
-    kw_status status = kw_redis_resolve(resolver, deadline, &endpoints, error);
+    kw_status status = kw_redis_resolve(resolver, &endpoints, error);
     if (status == KW_OK) {
         status = kw_redis_socket_connect(&opened->fd, &endpoints, deadline, error);
     }
@@ -73,9 +73,9 @@ static bool reserve(kw_redis_connection *connection, size_t more) {
 }
 
 static char *put_header(char *to, char type, size_t number) {
-    char digits[KW_DECIMAL_SIZE];
+    char digits[KW_DECIMAL_BYTES];
     *to++ = type;
-    return kw_put(kw_put(to, kw_decimal(digits, number)), kw_text("\r\n"));
+    return kw_put(kw_put(to, kw_decimal_unsigned(number, digits)), kw_text("\r\n"));
 }
 
 /* hiredis would allocate a copy of each command; this frames them where they are sent from. */

@@ -1,12 +1,12 @@
 #include "net/socket.h"
 
+#include "common/wait.h"
 #include "net/deadline.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -27,18 +27,9 @@ static kw_status fail_with(int cause, const char *action, kw_error *error) {
 
 static kw_status await(int fd, short events, kw_instant deadline, const char *what,
                        kw_error *error) {
-    struct pollfd watched = {.fd = fd, .events = events};
-    for (kw_instant now = kw_now(); now < deadline; now = kw_now()) {
-        const struct timespec left = kw_redis_timespec(deadline - now);
-        const int ready = ppoll(&watched, 1, &left, NULL);
-        if (ready > 0) {
-            return KW_OK;
-        }
-        if (ready < 0 && errno != EINTR) {
-            return fail_with(errno, "poll", error);
-        }
-    }
-    return kw_fail(error, KW_ERR_TIMEOUT, "timed out %s", what);
+    return kw_wait_ready(fd, events, deadline) != 0
+               ? KW_OK
+               : kw_fail(error, KW_ERR_TIMEOUT, "timed out %s", what);
 }
 
 static void set_option(int fd, int level, int name, int value) {

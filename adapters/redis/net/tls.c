@@ -16,7 +16,7 @@
 
 struct kw_redis_tls {
     SSL_CTX *context;
-    char server_name[KW_REDIS_HOST_SIZE];
+    char server_name[KW_HOST_SIZE];
 };
 
 struct kw_redis_tls_session {
@@ -165,7 +165,7 @@ static bool expect_name(SSL *ssl, const char *name) {
     if (inet_pton(AF_INET, name, &ip) == 1 || inet_pton(AF_INET6, name, &ip) == 1) {
         return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name) == 1;
     }
-    char indicated[KW_REDIS_HOST_SIZE]; /* OpenSSL's macro takes no const */
+    char indicated[KW_HOST_SIZE]; /* OpenSSL's macro takes no const */
     *kw_put(indicated, kw_text(name)) = '\0';
     SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     return SSL_set1_host(ssl, name) == 1 && SSL_set_tlsext_host_name(ssl, indicated) == 1;

@@ -16,7 +16,7 @@ typedef struct request {
     size_t count;
     char (*keys)[KW_SHARED_KEY_SIZE];
     size_t key_count;
-    char digits[NUMBERS][KW_DECIMAL_SIZE];
+    char digits[NUMBERS][KW_DECIMAL_BYTES];
     size_t number_count;
     uint64_t rate;
     char digest[KW_SHARED_DIGEST_LENGTH];
@@ -27,7 +27,7 @@ static void put(request *to, kw_bytes word) {
 }
 
 static void put_number(request *to, uint64_t number) {
-    put(to, kw_decimal(to->digits[to->number_count++], number));
+    put(to, kw_decimal_unsigned(number, to->digits[to->number_count++]));
 }
 
 static void put_key(request *to, const char *stem, const char *period, const char *suffix) {
