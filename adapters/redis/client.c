@@ -3,7 +3,7 @@
 #include "client.h"
 
 #include "common/sync.h"
-#include "net/socket.h"
+#include "exchange.h"
 #include "topology.h"
 
 #include <stdlib.h>
@@ -25,11 +25,12 @@ typedef struct batch {
     kw_instant deadline;
     kw_status status; /* of the first command that failed */
     kw_error *error;  /* the caller's, which describes that */
+    bool discovered;  /* some of its time went to finding the servers */
     kw_error cause;   /* of the latest setback */
 } batch;
 
-kw_status kw_redis_client_open(kw_redis_client **client, const kw_redis_options *options,
-                               kw_error *error) {
+static kw_status open_client(kw_redis_client **client, const kw_redis_options *options,
+                             bool watched, kw_error *error) {
     *client = NULL;
     kw_redis_options ours;
     kw_status status = kw_options_copy(&ours, sizeof ours, options, "kw_redis_options", error);
@@ -40,12 +41,24 @@ kw_status kw_redis_client_open(kw_redis_client **client, const kw_redis_options 
     if (opened == NULL) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for a Redis client");
     }
-    status = kw_redis_topology_init(&opened->topology, &ours, error);
+    status = kw_redis_topology_init(&opened->topology, &ours, watched, error);
     if (status == KW_OK) {
         *client = opened;
     } else {
         kw_redis_client_close(opened);
     }
+    return status;
+}
+
+kw_status kw_redis_client_open(kw_redis_client **client, const kw_redis_options *options,
+                               kw_error *error) {
+    return open_client(client, options, false, error);
+}
+
+kw_status kw_redis_client_open_watched(kw_redis_client **client, kw_redis_watch **watch,
+                                       const kw_redis_options *options, kw_error *error) {
+    const kw_status status = open_client(client, options, true, error);
+    *watch = *client != NULL ? &(*client)->topology.watch : NULL;
     return status;
 }
 
@@ -58,6 +71,10 @@ void kw_redis_client_close(kw_redis_client *client) {
 
 bool kw_redis_client_is_cluster(const kw_redis_client *client) {
     return client->topology.url.layout == KW_REDIS_CLUSTER;
+}
+
+bool kw_redis_client_is_proxied(const kw_redis_client *client) {
+    return client->topology.seeds[0]->identity.reach == KW_REDIS_PROXIED;
 }
 
 static void fail_command(batch *run, kw_redis_command *command) {
@@ -81,6 +98,7 @@ static bool awaits(const kw_redis_command *command, const kw_redis_node *node) {
 static void choose_targets(batch *run) {
     for (kw_redis_command *command = run->commands; command < run->end; command++) {
         kw_redis_route *const route = &command->route;
+        route->dispatched = false;
         if (!route->pending || route->asking) {
             continue;
         }
@@ -91,111 +109,100 @@ static void choose_targets(batch *run) {
     }
 }
 
-/* Every batch takes its connections in the order of the nodes' places in memory, so that two
- * batches never hold what the other waits for. Returns the first command for the next node. */
-static kw_redis_command *next_group(const batch *run, const kw_redis_node *after) {
-    kw_redis_command *lowest = NULL;
-    for (kw_redis_command *command = run->commands; command < run->end; command++) {
-        const uintptr_t place = (uintptr_t)command->route.target;
-        if (command->route.pending && place > (uintptr_t)after &&
-            (lowest == NULL || place < (uintptr_t)lowest->route.target)) {
-            lowest = command;
-        }
-    }
-    return lowest;
-}
-
-/* Nothing was sent, so each command may go to another server, if the topology names one. */
-static void note_unreachable(batch *run, kw_redis_command *first) {
-    kw_redis_node *const node = first->route.target;
-    kw_redis_topology_doubt(run->topology);
+static void fail_group(batch *run, kw_redis_command *first) {
     for (kw_redis_command *command = first; command < run->end; command++) {
-        if (!awaits(command, node)) {
-            continue;
-        }
-        if (run->cause.status != KW_ERR_IO || command->route.asking) {
-            fail_command(run, command);
-        }
-        command->route.unreachable = node;
-    }
-}
-
-/* Settles the commands from `first` on, whose replies will not come. */
-static void lose_connection(batch *run, kw_redis_command *first, kw_redis_connection *connection,
-                            bool sent) {
-    kw_redis_node *const node = first->route.target;
-    const kw_status status = kw_redis_node_blame(node, run->cause.status, &run->cause);
-    const bool died_idle = kw_redis_node_give(node, connection, status);
-    kw_redis_topology_doubt(run->topology);
-    for (kw_redis_command *command = first; command < run->end; command++) {
-        if (awaits(command, node) && !(died_idle && (command->repeatable || !sent))) {
+        if (awaits(command, first->route.target)) {
             fail_command(run, command);
         }
     }
 }
 
-/* Returns whether all of them are repeatable. */
-static bool queue_group(const batch *run, const kw_redis_command *first,
-                        kw_redis_connection *connection) {
-    bool repeatable = true;
+/* Puts the pending commands that have the same target as `first` into one exchange. */
+static kw_redis_exchange *gather(const batch *run, kw_redis_command *first) {
+    const kw_bytes asking = kw_text("ASKING");
+    size_t count = 0;
+    size_t room = 0;
     for (const kw_redis_command *command = first; command < run->end; command++) {
+        if (awaits(command, first->route.target)) {
+            count += command->route.asking ? 2 : 1;
+            room += kw_redis_frame_room(command->words, command->word_count) +
+                    (command->route.asking ? kw_redis_frame_room(&asking, 1) : 0);
+        }
+    }
+    kw_redis_exchange *const exchange = kw_redis_exchange_new(count, room);
+    for (kw_redis_command *command = first; exchange != NULL && command < run->end; command++) {
         if (!awaits(command, first->route.target)) {
             continue;
         }
         if (command->route.asking) {
-            const kw_bytes asking = kw_text("ASKING");
-            kw_redis_connection_queue(connection, &asking, 1);
+            kw_redis_exchange_add(exchange, &asking, 1);
         }
-        kw_redis_connection_queue(connection, command->words, command->word_count);
-        repeatable = repeatable && command->repeatable;
+        kw_redis_exchange_add(exchange, command->words, command->word_count);
+        exchange->repeatable = exchange->repeatable && command->repeatable;
+        command->route.dispatched = true;
     }
-    return repeatable;
+    return exchange;
 }
 
-static void send_group(batch *run, kw_redis_command *first) {
-    kw_redis_connection *connection = NULL;
-    if (kw_redis_node_take(first->route.target, run->deadline, &connection, &run->cause) != KW_OK) {
-        note_unreachable(run, first);
+static void submit_group(batch *run, kw_redis_command *first) {
+    kw_redis_node *const node = first->route.target;
+    kw_redis_exchange *const exchange = first->route.exchange = gather(run, first);
+    if (exchange == NULL) {
+        (void)kw_fail(&run->cause, KW_ERR_MEMORY, "out of memory for Redis commands");
+        fail_group(run, first);
         return;
     }
-    /* What cannot be sent twice is worth a system call to see that the connection still lives. */
-    if (!queue_group(run, first, connection) && connection->rested &&
-        !kw_redis_socket_is_quiet(connection->fd)) {
-        (void)kw_fail(&run->cause, KW_ERR_IO, "the server closed an idle connection");
-        lose_connection(run, first, connection, false);
-    } else if (kw_redis_connection_flush(connection, run->deadline, &run->cause) != KW_OK) {
-        lose_connection(run, first, connection, true);
-    } else {
-        first->route.connection = connection;
+    exchange->watched = node->identity.watch != NULL;
+    kw_convoy_submit(node->convoy, &exchange->request, run->deadline);
+}
+
+static void take_replies(const batch *run, kw_redis_command *first, kw_redis_exchange *exchange) {
+    redisReply **next = exchange->replies;
+    for (kw_redis_command *command = first; command < run->end; command++) {
+        if (awaits(command, first->route.target)) {
+            next += command->route.asking;
+            command->reply = *next;
+            *next++ = NULL;
+            command->route.pending = false;
+            command->route.fresh = true;
+        }
     }
 }
 
-static kw_status read_reply(batch *run, kw_redis_command *command,
-                            kw_redis_connection *connection) {
-    kw_status status = KW_OK;
-    for (int replies = command->route.asking ? 2 : 1; status == KW_OK && replies > 0; replies--) {
-        kw_redis_release(command, 1);
-        status = kw_redis_connection_read(connection, run->deadline, &command->reply, &run->cause);
-    }
-    return status;
-}
-
-static void receive_group(batch *run, kw_redis_command *first) {
+/* Leaves a command pending if it can go to another server, or on a new connection to this one. */
+static void note_failure(batch *run, kw_redis_command *first, const kw_redis_exchange *exchange) {
     kw_redis_node *const node = first->route.target;
-    kw_redis_connection *const connection = first->route.connection;
-    first->route.connection = NULL;
+    const bool broke = run->cause.status == KW_ERR_IO;
+    const bool crowded_out = kw_convoy_was_crowded_out(&exchange->request);
+    const bool unreached = broke && kw_convoy_was_unsent(&exchange->request);
+    /* If finding the servers took the time that the reply needed, doing so again would too. */
+    if (broke || !(crowded_out || run->discovered)) {
+        kw_redis_topology_doubt(run->topology);
+    }
     for (kw_redis_command *command = first; command < run->end; command++) {
         if (!awaits(command, node)) {
             continue;
         }
-        if (read_reply(run, command, connection) != KW_OK) {
-            lose_connection(run, command, connection, true);
-            return;
+        if (unreached && !command->route.asking) {
+            command->route.unreachable = node;
+        } else if (!broke || !exchange->connection_was_old ||
+                   !(command->repeatable || exchange->withheld) ||
+                   ++command->route.dead_connections == PROMPT_ROUNDS) {
+            fail_command(run, command);
+            command->crowded_out = crowded_out;
         }
-        command->route.pending = false;
-        command->route.fresh = true;
     }
-    (void)kw_redis_node_give(node, connection, KW_OK);
+}
+
+static void await_group(batch *run, kw_redis_command *first) {
+    kw_redis_exchange *const exchange = first->route.exchange;
+    first->route.exchange = NULL;
+    if (kw_convoy_await(&exchange->request, &run->cause) == KW_OK) {
+        take_replies(run, first, exchange);
+    } else {
+        note_failure(run, first, exchange);
+    }
+    kw_convoy_release(&exchange->request);
 }
 
 static void follow(batch *run, kw_redis_command *command, kw_redis_redirect *redirect) {
@@ -232,8 +239,8 @@ static void review_error(batch *run, kw_redis_command *command) {
         follow(run, command, &redirect);
         return;
     }
-    if (demoted) { /* on a new connection, even the same host name may lead to the primary */
-        kw_pool_drop_idle(node->pool);
+    if (demoted) {
+        kw_redis_node_redial(node);
         command->route.unreachable = node;
     }
     kw_redis_topology_doubt(run->topology);
@@ -271,16 +278,21 @@ static bool review_replies(batch *run) {
     return pending;
 }
 
+/* A batch first ends the exchanges that have a connection, and only then queues for others. So two
+ * batches never hold what the other waits for. */
 static bool play_round(batch *run) {
     choose_targets(run);
-    const kw_redis_node *node = NULL;
-    for (kw_redis_command *first = NULL; (first = next_group(run, node)) != NULL;) {
-        node = first->route.target;
-        send_group(run, first);
-    }
     for (kw_redis_command *command = run->commands; command < run->end; command++) {
-        if (command->route.connection != NULL) {
-            receive_group(run, command);
+        if (command->route.pending && !command->route.dispatched) {
+            submit_group(run, command);
+        }
+    }
+    for (int pass = 0; pass < 2; pass++) {
+        for (kw_redis_command *command = run->commands; command < run->end; command++) {
+            const kw_redis_exchange *const exchange = command->route.exchange;
+            if (exchange != NULL && (pass == 1 || !kw_convoy_was_unsent(&exchange->request))) {
+                await_group(run, command);
+            }
         }
     }
     return review_replies(run);
@@ -301,7 +313,8 @@ static bool begin_round(batch *run, int round) {
         kw_sleep_until(kw_now() + pause);
     }
     kw_error failure; /* apart, since one that does not stop the round must not replace `cause` */
-    if (kw_redis_topology_prepare(run->topology, run->deadline, &failure) != KW_OK) {
+    if (kw_redis_topology_prepare(run->topology, run->deadline, &run->discovered, &failure) !=
+        KW_OK) {
         (void)kw_fail(&run->cause, failure.status, "%s", failure.message);
         return false;
     }
@@ -320,13 +333,16 @@ kw_status kw_redis_run(kw_redis_client *client, kw_redis_command *commands, size
     run.deadline = deadline;
     run.status = KW_OK;
     run.error = error;
+    run.discovered = false;
     run.cause.status = KW_OK;
     for (kw_redis_command *command = commands; command < run.end; command++) {
         command->status = KW_OK;
+        command->crowded_out = false;
         command->reply = NULL;
         command->route = (kw_redis_route){.pending = true};
     }
-    for (int round = 0; begin_round(&run, round); round++) {
+    int round = 0;
+    for (; begin_round(&run, round); round++) {
         if (!play_round(&run)) {
             return run.status;
         }
@@ -334,6 +350,7 @@ kw_status kw_redis_run(kw_redis_client *client, kw_redis_command *commands, size
     for (kw_redis_command *command = commands; command < run.end; command++) {
         if (command->route.pending) {
             fail_command(&run, command);
+            command->crowded_out = round == 0 && !run.discovered;
         }
     }
     return run.status;

@@ -8,16 +8,19 @@
 #include <keyweir/redis.h>
 
 typedef struct kw_redis_client kw_redis_client;
+struct kw_redis_watch;
 
 /* The client's notes on a command while it runs. */
 typedef struct kw_redis_route {
-    struct kw_redis_node *owner;            /* whom the topology named for the key */
-    struct kw_redis_node *target;           /* where it goes: the owner, unless ASK named another */
-    struct kw_redis_node *unreachable;      /* not worth a second try */
-    struct kw_redis_connection *connection; /* held by the first command for each target */
+    struct kw_redis_node *owner;        /* whom the topology named for the key */
+    struct kw_redis_node *target;       /* where it goes: the owner, unless ASK named another */
+    struct kw_redis_node *unreachable;  /* not worth a second try */
+    struct kw_redis_exchange *exchange; /* held by the first command for each target */
+    uint8_t dead_connections;           /* how many it has met */
     bool pending;
-    bool asking; /* the next send follows an ASK */
-    bool fresh;  /* its reply came in this round */
+    bool dispatched; /* it is in an exchange of this round */
+    bool asking;     /* the next send follows an ASK */
+    bool fresh;      /* its reply came in this round */
 } kw_redis_route;
 
 /* A script is a command like any other: {"EVAL", source, "1", key, arguments...}. Sending the
@@ -33,6 +36,7 @@ typedef struct kw_redis_command {
     bool witnessed;
 
     kw_status status;  /* out: KW_OK if there is a reply, though that may be an error reply */
+    bool crowded_out;  /* out: its time ran out behind other callers, and it was never sent */
     redisReply *reply; /* out: freed by kw_redis_release */
     kw_redis_route route;
 } kw_redis_command;
@@ -40,10 +44,16 @@ typedef struct kw_redis_command {
 /* Checks `options`, as a user passed them, and makes no connection yet. */
 kw_status kw_redis_client_open(kw_redis_client **client, const kw_redis_options *options,
                                kw_error *error);
+/* The same for a cache, whose servers are watched as identity.h describes. */
+kw_status kw_redis_client_open_watched(kw_redis_client **client, struct kw_redis_watch **watch,
+                                       const kw_redis_options *options, kw_error *error);
 void kw_redis_client_close(kw_redis_client *client); /* takes NULL */
 
 /* Whether the keys of one command must share a slot. */
 bool kw_redis_client_is_cluster(const kw_redis_client *client);
+
+/* Whether a watched client has found a proxy between itself and its servers. */
+bool kw_redis_client_is_proxied(const kw_redis_client *client);
 
 /* One round trip to each server that has a part, all at once, and more only to follow redirects
  * and to retry. Commands for one key run in order unless one of them is retried. Returns KW_OK if

@@ -23,6 +23,9 @@ static kw_status apply_row(kw_redis_topology *topology, const kw_redis_node *inf
             return status;
         }
         node->last_map = map;
+        if (i > 0) {
+            kw_redis_identity_distrust(&node->identity);
+        }
         for (size_t slot = range.first; i == 0 && slot <= range.last; slot++) {
             /* Release: whoever reads the pointer may use the node. */
             atomic_store_explicit(&topology->owners[slot], node, memory_order_release);
@@ -67,7 +70,9 @@ static kw_status apply_map(kw_redis_topology *topology, kw_redis_node *informant
     cover_unserved_slots(topology, informant);
     for (kw_redis_node *node = topology->nodes; node != NULL; node = node->next) {
         if (!is_member(topology, node)) {
-            kw_pool_drop_idle(node->pool);
+            kw_redis_node_stand_down(node);
+        } else if (node->last_map < map) {
+            kw_redis_identity_distrust(&node->identity);
         }
     }
     return KW_OK;

@@ -1,9 +1,10 @@
-/* One server, and a pool of connections that are logged in to it. Thread-safe. Here and in the
+/* One server, and the connections that are logged in to it. Thread-safe. Here and in the
  * topology, `error` is required. */
 #ifndef KW_REDIS_NODE_H
 #define KW_REDIS_NODE_H
 
-#include "common/pool.h"
+#include "common/convoy.h"
+#include "identity.h"
 #include "net/connection.h"
 #include "url.h"
 
@@ -15,6 +16,8 @@ typedef struct kw_redis_access {
     const kw_redis_tls *tls;
     bool must_be_primary;
     kw_pool_settings limits;
+    kw_redis_watch *watch; /* for a cache's servers; otherwise NULL */
+    bool may_be_proxy;     /* which only a cache needs to know */
 } kw_redis_access;
 
 typedef struct kw_redis_node kw_redis_node;
@@ -22,7 +25,12 @@ struct kw_redis_node {
     kw_address address;
     const kw_redis_access *access;
     kw_redis_resolver resolver;
-    kw_pool *pool;
+    char name[KW_HOST_SIZE + 32]; /* for messages */
+    kw_convoy *convoy;
+    kw_redis_identity identity;
+    _Atomic kw_instant retired_before; /* connections that are older are not used again */
+    _Atomic kw_instant redialled_at;
+    _Atomic kw_duration redial_pause;
     kw_redis_node *next;       /* in the topology's list */
     _Atomic uint64_t last_map; /* the latest slot map that listed it */
 };
@@ -34,18 +42,20 @@ void kw_redis_node_close(kw_redis_node *node);
 /* Puts the node's address in front of the message in `error`, and returns `status`. */
 kw_status kw_redis_node_blame(const kw_redis_node *node, kw_status status, kw_error *error);
 
-kw_status kw_redis_node_take(kw_redis_node *node, kw_instant deadline,
-                             kw_redis_connection **connection, kw_error *error);
+/* For a server that is not the primary, or no longer is. */
+void kw_redis_node_stand_down(kw_redis_node *node);
 
-/* Gives a connection back after its use ended with `status`. Returns true if it had died while
- * idle, in which case a new one may well work. */
-bool kw_redis_node_give(kw_redis_node *node, kw_redis_connection *connection, kw_status status);
+/* After READONLY: replaces the connections, since new ones to the same host name may lead to the
+ * primary. While the refusals go on, it does that ever more seldom. */
+void kw_redis_node_redial(kw_redis_node *node);
 
 /* Runs one command that is safe to repeat. The reply, which may be an error, is the caller's. */
 kw_status kw_redis_node_ask(kw_redis_node *node, const kw_bytes *words, size_t count,
                             kw_instant deadline, redisReply **reply, kw_error *error);
 
-/* Fails for a reply that is an error, or is not what `command` should give. */
+/* Fails for a reply that is an error, or is not what `command` should give. The second
+ * also names the node. */
+kw_status kw_redis_describe_refusal(kw_bytes command, const redisReply *reply, kw_error *error);
 kw_status kw_redis_node_refuse(const kw_redis_node *node, kw_bytes command, const redisReply *reply,
                                kw_error *error);
 

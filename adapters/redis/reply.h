@@ -35,4 +35,18 @@ static inline kw_bytes kw_reply_info_line(const redisReply *reply, const char *l
     return kw_text("");
 }
 
+static inline bool kw_reply_is_text(const redisReply *reply, const char *text) {
+    kw_bytes rest = kw_reply_bytes(reply);
+    return kw_take_prefix(&rest, text) && rest.length == 0;
+}
+
+static inline bool kw_reply_hello_says_replica(const redisReply *pairs) {
+    for (size_t i = 0; i + 1 < pairs->elements; i += 2) {
+        if (kw_reply_is_text(pairs->element[i], "role")) {
+            return kw_reply_is_text(pairs->element[i + 1], "replica");
+        }
+    }
+    return false;
+}
+
 #endif

@@ -66,12 +66,19 @@ static kw_status elect(kw_redis_topology *topology, kw_instant deadline, electio
         } else {
             failure = status;
             topology->first_sentinel = index + 1;
+            if (kw_now() >= deadline) { /* the rest have had no chance, and come first next time */
+                break;
+            }
         }
     }
     if (tally->leader != NULL) {
+        const kw_redis_node *const present = topology->owners[0];
+        if (present != NULL && present != tally->leader) { /* before any command can go to it */
+            kw_redis_identity_distrust(&tally->leader->identity);
+        }
         kw_redis_node *const former = atomic_exchange(&topology->owners[0], tally->leader);
         if (former != NULL && former != tally->leader) {
-            kw_pool_drop_idle(former->pool);
+            kw_redis_node_stand_down(former);
         }
     }
     return failure;

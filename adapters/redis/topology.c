@@ -18,6 +18,9 @@ static kw_status find_or_add(kw_redis_topology *topology, const kw_address *addr
     }
     kw_status status = KW_OK;
     if (node == NULL && (status = kw_redis_node_open(&node, address, access, error)) == KW_OK) {
+        if (topology->known) {
+            kw_redis_identity_distrust(&node->identity);
+        }
         node->next = topology->nodes;
         topology->nodes = node;
     }
@@ -67,15 +70,21 @@ static kw_status open_tls(kw_redis_topology *topology, const kw_redis_options *o
 }
 
 static kw_status plant_seeds(kw_redis_topology *topology, const kw_redis_options *options,
-                             kw_error *error) {
+                             bool watched, kw_error *error) {
     const kw_redis_url *const url = &topology->url;
     const bool has_sentinels = url->layout == KW_REDIS_SENTINEL;
     const kw_pool_settings limits = {.max_connections = options->max_connections,
                                      .max_idle = options->max_idle,
                                      .max_wait = options->max_wait};
-    topology->server_access = (kw_redis_access){&url->login, topology->tls, has_sentinels, limits};
-    topology->sentinel_access =
-        (kw_redis_access){&topology->sentinel_login, topology->tls, false, limits};
+    topology->server_access =
+        (kw_redis_access){.login = &url->login,
+                          .tls = topology->tls,
+                          .must_be_primary = has_sentinels,
+                          .limits = limits,
+                          .watch = watched ? &topology->watch : NULL,
+                          .may_be_proxy = watched && url->layout == KW_REDIS_STANDALONE};
+    topology->sentinel_access = (kw_redis_access){
+        .login = &topology->sentinel_login, .tls = topology->tls, .limits = limits};
 
     kw_status status = KW_OK;
     for (size_t i = 0; status == KW_OK && i < url->host_count; i++) {
@@ -92,7 +101,7 @@ static kw_status plant_seeds(kw_redis_topology *topology, const kw_redis_options
 }
 
 kw_status kw_redis_topology_init(kw_redis_topology *topology, const kw_redis_options *options,
-                                 kw_error *error) {
+                                 bool watched, kw_error *error) {
     pthread_mutex_init(&topology->adding, NULL);
     kw_status status = kw_redis_url_parse(&topology->url, options->url, error);
     if (status == KW_OK) {
@@ -101,7 +110,7 @@ kw_status kw_redis_topology_init(kw_redis_topology *topology, const kw_redis_opt
     if (status == KW_OK) {
         status = open_tls(topology, options, error);
     }
-    return status != KW_OK ? status : plant_seeds(topology, options, error);
+    return status != KW_OK ? status : plant_seeds(topology, options, watched, error);
 }
 
 void kw_redis_topology_destroy(kw_redis_topology *topology) {
@@ -122,12 +131,13 @@ static bool claim_discovery(kw_redis_topology *topology) {
                                                         now + DISCOVERY_INTERVAL);
 }
 
-kw_status kw_redis_topology_prepare(kw_redis_topology *topology, kw_instant deadline,
+kw_status kw_redis_topology_prepare(kw_redis_topology *topology, kw_instant deadline, bool *asked,
                                     kw_error *error) {
     if (topology->known && !(topology->doubted && claim_discovery(topology))) {
         return KW_OK;
     }
     topology->doubted = false;
+    *asked = true;
     const kw_status status = topology->url.layout == KW_REDIS_CLUSTER
                                  ? kw_redis_cluster_discover(topology, deadline, error)
                                  : kw_redis_sentinel_discover(topology, deadline, error);

@@ -15,6 +15,7 @@ typedef struct kw_redis_topology {
     kw_redis_tls *tls;
     kw_redis_access server_access;
     kw_redis_access sentinel_access;
+    kw_redis_watch watch;
 
     pthread_mutex_t adding;                   /* held to add to `nodes` */
     kw_redis_node *_Atomic nodes;             /* every server ever named, newest first */
@@ -32,13 +33,15 @@ typedef struct kw_redis_topology {
     _Atomic uint64_t map_count;
 } kw_redis_topology;
 
-/* `topology` starts zeroed. Destroy it even on failure. */
+/* `topology` starts zeroed. `watched` is for a cache: see identity.h. Destroy it even on failure.
+ */
 kw_status kw_redis_topology_init(kw_redis_topology *topology, const kw_redis_options *options,
-                                 kw_error *error);
+                                 bool watched, kw_error *error);
 void kw_redis_topology_destroy(kw_redis_topology *topology);
 
-/* Finds the owners if they are unknown or doubted. Fails only while they remain unknown. */
-kw_status kw_redis_topology_prepare(kw_redis_topology *topology, kw_instant deadline,
+/* Finds the owners if they are unknown or doubted. Fails only while they remain unknown. Sets
+ * `asked` if that took the time to ask a server. */
+kw_status kw_redis_topology_prepare(kw_redis_topology *topology, kw_instant deadline, bool *asked,
                                     kw_error *error);
 kw_redis_node *kw_redis_topology_owner(const kw_redis_topology *topology, kw_bytes key);
 void kw_redis_topology_doubt(kw_redis_topology *topology);

@@ -14,20 +14,32 @@ typedef struct scheme {
     bool is_unix;
 } scheme;
 
+/* Each follows "redis" or "valkey". */
 static const scheme schemes[] = {
-    {"redis://", KW_REDIS_STANDALONE, false, false},
-    {"rediss://", KW_REDIS_STANDALONE, true, false},
-    {"redis+unix://", KW_REDIS_STANDALONE, false, true},
-    {"unix://", KW_REDIS_STANDALONE, false, true},
-    {"redis+cluster://", KW_REDIS_CLUSTER, false, false},
-    {"rediss+cluster://", KW_REDIS_CLUSTER, true, false},
-    {"redis+sentinel://", KW_REDIS_SENTINEL, false, false},
-    {"rediss+sentinel://", KW_REDIS_SENTINEL, true, false},
+    {"://", KW_REDIS_STANDALONE, false, false},
+    {"s://", KW_REDIS_STANDALONE, true, false},
+    {"+unix://", KW_REDIS_STANDALONE, false, true},
+    {"+cluster://", KW_REDIS_CLUSTER, false, false},
+    {"s+cluster://", KW_REDIS_CLUSTER, true, false},
+    {"+sentinel://", KW_REDIS_SENTINEL, false, false},
+    {"s+sentinel://", KW_REDIS_SENTINEL, true, false},
 };
 
-static const scheme *find_scheme(const char *text) {
+/* Moves `text` past the scheme, if it finds one. */
+static const scheme *take_scheme(const char **text) {
+    static const scheme bare_unix = {"unix://", KW_REDIS_STANDALONE, false, true};
+    const char *rest = kw_url_after_scheme(*text, bare_unix.prefix);
+    if (rest != NULL) {
+        *text = rest;
+        return &bare_unix;
+    }
+    const char *const after_redis = kw_url_after_scheme(*text, "redis");
+    const char *const variant =
+        after_redis != NULL ? after_redis : kw_url_after_scheme(*text, "valkey");
     for (size_t i = 0; i < sizeof schemes / sizeof *schemes; i++) {
-        if (kw_url_after_scheme(text, schemes[i].prefix) != NULL) {
+        rest = kw_url_after_scheme(variant, schemes[i].prefix);
+        if (rest != NULL) {
+            *text = rest;
             return &schemes[i];
         }
     }
@@ -158,14 +170,14 @@ kw_status kw_redis_url_parse(kw_redis_url *url, const char *text, kw_error *erro
     if (strpbrk(text, "\r\n") != NULL) {
         return refuse(error, "holds a line break");
     }
-    const scheme *const found = find_scheme(text);
+    const scheme *const found = take_scheme(&text);
     if (found == NULL) {
         return refuse(error, "must begin with redis://, redis+unix://, redis+cluster:// or "
-                             "redis+sentinel://, or with rediss in place of redis for TLS");
+                             "redis+sentinel://, or with rediss in place of redis for TLS; valkey "
+                             "and valkeys work too");
     }
     url->layout = found->layout;
     url->tls = found->tls;
-    text += strlen(found->prefix);
 
     const char *const at = find_login_end(text, found->is_unix);
     if (at != NULL) {

@@ -210,6 +210,91 @@ static void a_refused_write_is_a_failure_and_no_conflict(void **state) {
     assert_ok(cache_remove_text(cache, "kept"), NULL);
 }
 
+static void a_get_that_offers_adds_only_where_there_is_no_entry(void **state) {
+    (void)state;
+    bool added = false;
+    assert_int_equal(offer(cache, "k", &added), KW_ABSENT);
+    assert_true(added);
+    assert_in_range(strtol(test_redis_cli(server, "TTL k"), NULL, 10), 3000, 3600);
+    assert_ok(cache_swap_text(cache, "k", "lease", "value"), NULL);
+    assert_ok(offer(cache, "k", &added), NULL);
+    assert_false(added);
+    assert_cached(cache, "k", "value");
+
+    cache_call calls[3];
+    const char *const keys[] = {"k", "offered", "not offered"};
+    for (size_t i = 0; i < 3; i++) {
+        calls[i] = cache_call_make(text_bytes(keys[i]), text_bytes("lease"));
+        calls[i].request.may_add = i < 2;
+    }
+    kw_cache_request *const requests[] = {&calls[0].request, &calls[1].request, &calls[2].request};
+    assert_ok(cache->get_many(cache->context, requests, 3, &error), &error);
+    assert_string_equal(calls[0].found, "value");
+    assert_true(!requests[0]->added && requests[1]->added && !requests[2]->added);
+    assert_string_equal(test_redis_cli(server, "DBSIZE"), "2");
+    free(calls[0].found);
+}
+
+static void a_refused_offer_loses_no_hit(void **state) {
+    (void)state;
+    char demote[64];
+    snprintf(demote, sizeof demote, "REPLICAOF 127.0.0.1 %d", test_free_port());
+    const char *const faults[][2] = {{"CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"},
+                                     {demote, "REPLICAOF NO ONE"},
+                                     {"ACL SETUSER app resetkeys %R~*", "PING"},
+                                     {"DEL kept\nLPUSH kept item", "PING"}};
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+        test_redis_cli(server, "ACL SETUSER app reset on >pw ~* +@all\nSET kept v");
+        reopen("redis://app:pw@127.0.0.1:%d", server->port);
+        test_redis_cli(server, "%s", faults[i][0]);
+        bool added = true;
+        const kw_status status = offer(cache, "kept", &added);
+        test_redis_cli(server, "%s", faults[i][1]);
+        assert_ok(status, NULL);
+        assert_false(added);
+    }
+}
+
+static void *offer_and_wait(void *status) {
+    bool added = false;
+    *(kw_status *)status = offer(cache, "k", &added);
+    return NULL;
+}
+
+static void an_offer_that_may_have_run_is_not_made_again(void **state) {
+    (void)state;
+    assert_not_cached(cache, "k");
+    test_redis_cli(server, "CLIENT PAUSE 60000 WRITE");
+    kw_status status = KW_OK;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, offer_and_wait, &status), 0);
+    assert_eventually(test_redis_info(server, "blocked_clients") == 1);
+    test_redis_cli(server, "CLIENT KILL TYPE normal\nCLIENT UNPAUSE");
+    pthread_join(thread, NULL);
+    assert_int_equal(status, KW_ABSENT);
+    assert_not_cached(cache, "k");
+}
+
+static void a_command_that_a_swap_is_refused_is_named(void **state) {
+    (void)state;
+    test_redis_cli(server, "ACL SETUSER app reset on >pw ~* +@all -getrange\nSET k lease");
+    reopen("redis://app:pw@127.0.0.1:%d", server->port);
+    cache_call call = cache_call_make(text_bytes("k"), text_bytes("value"));
+    call.request.expected = text_bytes("lease");
+    assert_int_equal(cache->swap(cache->context, &call.request, &error), KW_ERR_IO);
+    assert_contains(error.message, "GETRANGE");
+}
+
+static void a_server_with_too_many_clients_says_so(void **state) {
+    (void)state;
+    test_server *small = test_redis_start((const char *[]){"--maxclients", "1", NULL});
+    reopen("%s", small->url);
+    assert_eventually(try_on(cache, cache->get, PATIENT, &error) == KW_ABSENT);
+    const kw_redis_options options = options_for(small->url);
+    assert_contains(failure_of(&options), "max number of clients");
+    test_server_stop(small);
+}
+
 static void a_large_batch_is_whole_and_takes_few_commands(void **state) {
     (void)state;
     enum { COUNT = 5000 };
@@ -249,6 +334,11 @@ int main(void) {
         TEST(a_refused_login_is_explained_without_the_password),
         TEST(another_type_is_found_empty_and_can_be_replaced),
         TEST(a_refused_write_is_a_failure_and_no_conflict),
+        TEST(a_get_that_offers_adds_only_where_there_is_no_entry),
+        TEST(a_refused_offer_loses_no_hit),
+        TEST(an_offer_that_may_have_run_is_not_made_again),
+        TEST(a_command_that_a_swap_is_refused_is_named),
+        TEST(a_server_with_too_many_clients_says_so),
         TEST(a_large_batch_is_whole_and_takes_few_commands),
     };
     /* With no more rights than the manual asks for. */

@@ -104,6 +104,7 @@ static void a_slot_is_served_at_every_step_of_a_move(void **state) {
     assert_cached(cache, "{tag}late", "2");
     assert_cached(cache, "{tag}new", "4");
     assert_true(test_redis_says(cluster->primaries[from], "INFO errorstats", "MOVED:count=1\r"));
+    assert_int_equal(incarnation_of(cache), 0); /* a reshard loses nothing */
 }
 
 static atomic_bool stopping;
@@ -160,11 +161,12 @@ static void both_carry_on_after_a_failover(void **state) {
     int shard = shard_of(STREAM);
     assert_ok(cache_add_text(cache, "{" STREAM "}k", "v"), NULL);
     test_redis_await(cluster->replicas[shard], "READONLY\nEXISTS {" STREAM "}k", "OK\n1");
+    const uint64_t before = incarnation_of(cache);
     test_server_kill(cluster->primaries[shard]);
     assert_int_equal(record_poll(&reader, feed), KW_ERR_IO);
     test_cluster_promote(cluster, shard);
 
-    assert_cached(cache, "{" STREAM "}k", "v");
+    assert_true(incarnation_at_hit(cache, "{" STREAM "}k", "v") > before);
     assert_eventually(record_poll(&reader, feed) == KW_OK);
     assert_int_equal(reader.poll.outcome, KW_POLL_GAP);
     assert_follows(&reader, feed, "afterwards");

@@ -71,6 +71,37 @@ const char *failure_of(const kw_redis_options *options) {
     return error.message;
 }
 
+kw_status offer(kw_cache *cache, const char *key, bool *added) {
+    cache_call call = cache_call_make(text_bytes(key), text_bytes("lease"));
+    call.request.may_add = true;
+    const kw_status status = cache->get(cache->context, &call.request, NULL);
+    *added = call.request.added;
+    free(call.found);
+    return status;
+}
+
+typedef struct watched_get {
+    kw_cache_request request;
+    const kw_cache *cache;
+    uint64_t incarnation;
+} watched_get;
+
+static kw_status note_incarnation(kw_cache_request *request, const void *value, size_t length) {
+    watched_get *const get = (watched_get *)request;
+    assert_int_equal(length, request->value.length);
+    assert_memory_equal(value, request->value.data, length);
+    get->incarnation = incarnation_of(get->cache);
+    return KW_OK;
+}
+
+uint64_t incarnation_at_hit(kw_cache *cache, const char *key, const char *value) {
+    watched_get get = {cache_call_make(text_bytes(key), text_bytes(value)).request, cache, 0};
+    get.request.found = note_incarnation;
+    kw_error error;
+    assert_ok(cache->get(cache->context, &get.request, &error), &error);
+    return get.incarnation;
+}
+
 static const char *subject_url;
 static test_server *stream_holder;
 

@@ -27,6 +27,17 @@ kw_status try_on(kw_cache *cache, kw_cache_fn *operation, kw_duration timeout, k
 /* Expects a get with these options to fail, and returns its message. */
 const char *failure_of(const kw_redis_options *options);
 
+/* A get of `key` that offers the entry "lease". */
+kw_status offer(kw_cache *cache, const char *key, bool *added);
+
+static inline uint64_t incarnation_of(const kw_cache *cache) {
+    return cache->incarnation(cache->context);
+}
+
+/* Expects a get to find `value`, and returns the incarnation at the moment when it was handed over.
+ */
+uint64_t incarnation_at_hit(kw_cache *cache, const char *key, const char *value);
+
 /* Both suites; returns the number of failures. `holder` is the server that STREAM lives on. */
 int run_conformance(const char *url, test_server *holder);
 

@@ -29,6 +29,9 @@ static void urls_of_every_form_are_read(void **state) {
     assert_url("REDIS://cache:1/", "00 ||0||cache:1,");
     assert_url("rediss://me:pw@[::1]:65535/15", "01 me|pw|15||::1:65535,");
     assert_url("redis://:p%40%3a%25@h", "00 |p@:%|0||h:6379,");
+    assert_url("valkey://cache/1", "00 ||1||cache:6379,");
+    assert_url("Valkeys://cache", "01 ||0||cache:6379,");
+    assert_url("valkeys+cluster://a,b", "11 ||0||a:6379,b:6379,");
     assert_url("redis://pw@h", "00 |pw|0||h:6379,");
     assert_url("redis://me:a@b/c?d#e:f@h/2", "00 me|a@b/c?d#e:f|2||h:6379,");
     assert_url("redis+unix:///run/a@/b%20c.sock", "00 ||0||/run/a@/b c.sock:0,");

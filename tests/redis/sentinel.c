@@ -18,8 +18,9 @@ static int set_up(void **state) {
 
 static void both_carry_on_after_a_failover(void **state) {
     (void)state;
+    assert_int_equal(incarnation_of(cache), 0);
     test_sentinel_fail_over(group);
-    assert_cached(cache, "kept", "v");
+    assert_true(incarnation_at_hit(cache, "kept", "v") > 0);
     assert_ok(cache_remove_text(cache, "kept"), NULL);
     assert_string_equal(test_redis_cli(group->primary, "EXISTS kept"), "0");
     assert_gap(&reader, feed);
@@ -63,7 +64,8 @@ static void the_feed_needs_most_sentinels_and_the_cache_needs_one(void **state) 
 static void sentinels_have_a_login_of_their_own(void **state) {
     (void)state;
     test_redis_cli(group->sentinels[2], "ACL SETUSER watcher on >secret +@all");
-    test_redis_cli(group->primary, "ACL SETUSER app on >other ~* +@all\nSELECT 2\nSET k two");
+    test_redis_cli(group->primary,
+                   "ACL SETUSER app on >other ~* +@all -@dangerous\nSELECT 2\nSET k two");
     char url[128];
     snprintf(url, sizeof url, "redis+sentinel://app:other@127.0.0.1:%d/main/2",
              group->sentinels[2]->port);

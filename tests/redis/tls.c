@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+static const char *program;
 static test_server *server;
 static const test_certificates *files;
 
@@ -102,7 +103,45 @@ static void a_dead_connection_fails_no_call_and_raises_no_signal(void **state) {
     kw_cache_close(cache);
 }
 
-int main(void) {
+/* OpenSSL reads its configuration once, so this runs the program again. */
+static void a_higher_minimum_version_of_the_system_stands(void **state) {
+    (void)state;
+    test_server *old =
+        test_redis_launch(true, NULL, (const char *[]){"--tls-protocols", "TLSv1.2", NULL});
+    char setting[400];
+    const int prefix = snprintf(setting, sizeof setting, "OPENSSL_CONF=");
+    snprintf(setting + prefix, sizeof setting - (size_t)prefix, "%s/openssl.cnf", test_directory());
+    const char *const minimums[][2] = {{"TLSv1.2", "absent"}, {"TLSv1.3", "protocol"}};
+    for (size_t i = 0; i < 2; i++) {
+        FILE *const file = fopen(setting + prefix, "w");
+        assert_non_null(file);
+        fprintf(file,
+                "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n"
+                "[c]\nMinProtocol = %s\n",
+                minimums[i][0]);
+        fclose(file);
+        assert_contains(
+            test_program_output((const char *[]){"env", setting, program, old->url, NULL}, ""),
+            minimums[i][1]);
+    }
+    test_server_stop(old);
+}
+
+static int print_outcome_of_get(const char *url) {
+    const kw_redis_options options = {
+        .size = sizeof options, .url = url, .tls_skip_verification = true};
+    kw_cache *cache = open_cache_with(&options);
+    kw_error error;
+    puts(try_on(cache, cache->get, KW_SECONDS(30), &error) == KW_ABSENT ? "absent" : error.message);
+    kw_cache_close(cache);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 2) {
+        return print_outcome_of_get(argv[1]);
+    }
+    program = argv[0];
     files = test_tls_certificates();
     server = test_redis_launch(true, NULL, NULL);
     const struct CMUnitTest tests[] = {
@@ -110,6 +149,7 @@ int main(void) {
         cmocka_unit_test(the_certificate_must_name_the_host),
         cmocka_unit_test(a_server_may_ask_for_a_client_certificate),
         cmocka_unit_test(unusable_files_are_named_at_open),
+        cmocka_unit_test(a_higher_minimum_version_of_the_system_stands),
         cmocka_unit_test(a_stalled_handshake_ends_by_its_deadline),
         cmocka_unit_test(a_dead_connection_fails_no_call_and_raises_no_signal),
     };

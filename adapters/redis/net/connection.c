@@ -23,6 +23,7 @@ kw_status kw_redis_connection_open(kw_redis_connection **connection, kw_redis_re
         return fail_for_memory(error);
     }
     opened->fd = -1;
+    opened->made_at = kw_now();
     kw_redis_endpoints endpoints;
     kw_status status = kw_redis_resolve(resolver, &endpoints, error);
     if (status == KW_OK) {
@@ -69,6 +70,7 @@ static bool reserve(kw_redis_connection *connection, size_t more) {
         connection->output = grown;
         connection->output_capacity = capacity;
     }
+    connection->out_of_memory = connection->out_of_memory || grown == NULL;
     return grown != NULL;
 }
 
@@ -78,22 +80,36 @@ static char *put_header(char *to, char type, size_t number) {
     return kw_put(kw_put(to, kw_decimal_unsigned(number, digits)), kw_text("\r\n"));
 }
 
-/* hiredis would allocate a copy of each command; this frames them where they are sent from. */
-void kw_redis_connection_queue(kw_redis_connection *connection, const kw_bytes *words,
-                               size_t count) {
+size_t kw_redis_frame_room(const kw_bytes *words, size_t count) {
     size_t room = FRAME_BYTES;
     for (size_t i = 0; i < count; i++) {
         room += FRAME_BYTES + words[i].length;
     }
-    if (!reserve(connection, room)) {
-        connection->out_of_memory = true;
-        return;
-    }
-    char *end = put_header(connection->output + connection->output_length, '*', count);
+    return room;
+}
+
+/* hiredis would allocate each command apart. */
+size_t kw_redis_frame(char *to, const kw_bytes *words, size_t count) {
+    char *end = put_header(to, '*', count);
     for (size_t i = 0; i < count; i++) {
         end = kw_put(kw_put(put_header(end, '$', words[i].length), words[i]), kw_text("\r\n"));
     }
-    connection->output_length = (size_t)(end - connection->output);
+    return (size_t)(end - to);
+}
+
+void kw_redis_connection_queue(kw_redis_connection *connection, const kw_bytes *words,
+                               size_t count) {
+    if (reserve(connection, kw_redis_frame_room(words, count))) {
+        connection->output_length +=
+            kw_redis_frame(connection->output + connection->output_length, words, count);
+    }
+}
+
+void kw_redis_connection_queue_framed(kw_redis_connection *connection, kw_bytes commands) {
+    if (reserve(connection, commands.length)) {
+        (void)kw_put(connection->output + connection->output_length, commands);
+        connection->output_length += commands.length;
+    }
 }
 
 kw_status kw_redis_connection_flush(kw_redis_connection *connection, kw_instant deadline,
@@ -101,10 +117,16 @@ kw_status kw_redis_connection_flush(kw_redis_connection *connection, kw_instant 
     if (connection->out_of_memory) {
         return fail_for_memory(error);
     }
-    const kw_bytes output = {connection->output, connection->output_length};
-    connection->output_length = 0;
-    return connection->tls != NULL ? kw_redis_tls_send(connection->tls, output, deadline, error)
-                                   : kw_redis_socket_send(connection->fd, output, deadline, error);
+    kw_bytes rest = {connection->output + connection->output_sent,
+                     connection->output_length - connection->output_sent};
+    const kw_status status = connection->tls != NULL
+                                 ? kw_redis_tls_send(connection->tls, &rest, deadline, error)
+                                 : kw_redis_socket_send(connection->fd, &rest, deadline, error);
+    connection->output_sent = connection->output_length - rest.length;
+    if (status == KW_OK) {
+        connection->output_length = connection->output_sent = 0;
+    }
+    return status;
 }
 
 static kw_status feed_reader(kw_redis_connection *connection, kw_instant deadline,
@@ -139,7 +161,9 @@ kw_status kw_redis_connection_read(kw_redis_connection *connection, kw_instant d
         /* hiredis 0.14 aborts if memory runs out while it shrinks its buffer. */
         connection->reader->maxbuf = 0;
     }
-    kw_status status = KW_OK;
+    kw_status status = connection->output_length > 0
+                           ? kw_redis_connection_flush(connection, deadline, error)
+                           : KW_OK;
     while (status == KW_OK) {
         void *parsed = NULL;
         if (redisReaderGetReply(connection->reader, &parsed) != REDIS_OK) {

@@ -88,13 +88,13 @@ kw_status kw_redis_socket_connect(int *fd, const kw_redis_endpoints *endpoints, 
     return status;
 }
 
-kw_status kw_redis_socket_send(int fd, kw_bytes bytes, kw_instant deadline, kw_error *error) {
+kw_status kw_redis_socket_send(int fd, kw_bytes *rest, kw_instant deadline, kw_error *error) {
     kw_status status = KW_OK;
-    while (status == KW_OK && bytes.length > 0) {
-        const ssize_t sent = send(fd, bytes.data, bytes.length, MSG_NOSIGNAL | MSG_DONTWAIT);
+    while (status == KW_OK && rest->length > 0) {
+        const ssize_t sent = send(fd, rest->data, rest->length, MSG_NOSIGNAL | MSG_DONTWAIT);
         kw_bytes done;
         if (sent >= 0) {
-            (void)kw_take_bytes(&bytes, (size_t)sent, &done);
+            (void)kw_take_bytes(rest, (size_t)sent, &done);
         } else if (errno == EAGAIN || errno == EINTR) {
             status = await(fd, POLLOUT, deadline, "sending", error);
         } else {

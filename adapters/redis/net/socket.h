@@ -9,7 +9,8 @@
 kw_status kw_redis_socket_connect(int *fd, const kw_redis_endpoints *endpoints, kw_instant deadline,
                                   kw_error *error);
 
-kw_status kw_redis_socket_send(int fd, kw_bytes bytes, kw_instant deadline, kw_error *error);
+/* Moves `rest` past what was sent. What the kernel takes at once goes even after the deadline. */
+kw_status kw_redis_socket_send(int fd, kw_bytes *rest, kw_instant deadline, kw_error *error);
 
 /* Receives at least one byte. What has already arrived is returned even after the deadline. */
 kw_status kw_redis_socket_receive(int fd, void *buffer, size_t size, size_t *received,

@@ -22,6 +22,7 @@ struct kw_redis_tls {
 struct kw_redis_tls_session {
     SSL *ssl;
     int fd;
+    size_t sent; /* of what OpenSSL has put out */
 };
 
 /* Leaves the thread's error queue empty, since the program may use OpenSSL too. */
@@ -122,10 +123,14 @@ static kw_status flush(kw_redis_tls_session *session, kw_instant deadline, kw_er
         return KW_OK;
     }
     kw_redis_allow_forks();
-    const kw_status status =
-        kw_redis_socket_send(session->fd, (kw_bytes){data, (size_t)length}, deadline, error);
+    kw_bytes rest = {data + session->sent, (size_t)length - session->sent};
+    const kw_status status = kw_redis_socket_send(session->fd, &rest, deadline, error);
     kw_redis_defer_forks();
-    (void)BIO_reset(outgoing);
+    session->sent = (size_t)length - rest.length;
+    if (status == KW_OK) {
+        (void)BIO_reset(outgoing);
+        session->sent = 0;
+    }
     return status;
 }
 
@@ -212,14 +217,14 @@ void kw_redis_tls_end(kw_redis_tls_session *session) {
     }
 }
 
-kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes bytes, kw_instant deadline,
+kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes *rest, kw_instant deadline,
                             kw_error *error) {
     kw_redis_defer_forks();
     ERR_clear_error();
     kw_status status = KW_OK;
-    while (status == KW_OK && bytes.length > 0) {
+    while (status == KW_OK && rest->length > 0) {
         kw_bytes record = {NULL, 0};
-        (void)kw_take_bytes(&bytes, bytes.length < RECORD_BYTES ? bytes.length : RECORD_BYTES,
+        (void)kw_take_bytes(rest, rest->length < RECORD_BYTES ? rest->length : RECORD_BYTES,
                             &record);
         status = SSL_write(session->ssl, record.data, (int)record.length) > 0
                      ? flush(session, deadline, error)

@@ -19,7 +19,7 @@ kw_status kw_redis_tls_begin(kw_redis_tls_session **session, const kw_redis_tls 
 void kw_redis_tls_end(kw_redis_tls_session *session); /* does no I/O; takes NULL */
 
 /* As their namesakes in socket.h. */
-kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes bytes, kw_instant deadline,
+kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes *rest, kw_instant deadline,
                             kw_error *error);
 kw_status kw_redis_tls_receive(kw_redis_tls_session *session, void *buffer, size_t size,
                                size_t *received, kw_instant deadline, kw_error *error);

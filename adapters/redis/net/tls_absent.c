@@ -26,9 +26,9 @@ void kw_redis_tls_end(kw_redis_tls_session *session) {
     (void)session;
 }
 
-kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes bytes, kw_instant deadline,
+kw_status kw_redis_tls_send(kw_redis_tls_session *session, kw_bytes *rest, kw_instant deadline,
                             kw_error *error) {
-    (void)session, (void)bytes, (void)deadline;
+    (void)session, (void)rest, (void)deadline;
     return refuse(error);
 }
 

@@ -13,7 +13,8 @@ typedef struct kw_redis_options {
      *   redis+unix://LOGIN /path[?db=database]
      *   redis+cluster://LOGIN host[:port],host[:port]...
      *   redis+sentinel://LOGIN host[:port],host[:port].../name[/database]
-     * For TLS: rediss://, rediss+cluster:// or rediss+sentinel://. At most 32 hosts. */
+     * For TLS: rediss://, rediss+cluster:// or rediss+sentinel://. At most 32 hosts. `valkey`
+     * may stand for `redis` in each. */
     const char *url;
     uint32_t max_connections;   /* to each server: 16 */
     uint32_t max_idle;          /* connections kept open while unused: max_connections */
@@ -36,7 +37,8 @@ typedef struct kw_redis_options {
 #define KW_REDIS_OPTIONS_INIT KW_INIT(kw_redis_options)
 
 /* Both connect on first use, so a server that is down does not fail them. Closing one waits for a
- * lookup of a host name, if one is under way. */
+ * lookup of a host name, if one is under way. A forked child may go on using or close either: it
+ * makes connections of its own, and leaves the parent's alone. */
 KW_API kw_status kw_redis_cache_open(kw_cache **cache, const kw_redis_options *options,
                                      kw_error *error);
 KW_API kw_status kw_redis_feed_open(kw_feed **feed, const kw_redis_options *options,
