@@ -18,6 +18,7 @@ void bench_filter(void);
 void bench_accuracy(void);
 void bench_rejection(void);
 void bench_hits(void);
+void bench_network(void);
 void bench_shared(void);
 void bench_rebuild(void);
 void bench_feeds(void);
