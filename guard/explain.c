@@ -13,6 +13,7 @@ static const char *explain_cache(kw_batch *batch, kw_lookup *lookup, kw_explanat
         [KW_CACHED_NULL_MARKER] = "null_marker",
         [KW_CACHED_INVALIDATED] = "invalidated",
         [KW_CACHED_LEASE] = "lease",
+        [KW_CACHED_OWN_LEASE] = "lease",
         [KW_CACHED_FOREIGN] = "foreign",
     };
     const kw_setup *setup = batch->through->setup;
@@ -45,7 +46,7 @@ static const char *explain_source(kw_batch *batch, kw_bytes key) {
     kw_load *const load = &loading.load;
     kw_error ignored;
     kw_loading_prepare(&loading, through->setup, key, batch->deadline, batch->call.context);
-    (void)kw_load_all(through->setup, &load, 1, NULL, &ignored);
+    (void)kw_load_together(through->setup, &load, 1, NULL, &ignored);
     kw_limiter_leave(&through->limiter, KW_PRIORITY_NORMAL);
     kw_entry_release(loading.entry);
     return loading.status == KW_OK ? "found" : loading.status == KW_ABSENT ? "absent" : "failed";
@@ -84,6 +85,19 @@ static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *h
     }
 }
 
+/* As in a lookup, only the source is asked about a spelling that is unsure. */
+static void explain_unsure(kw_guard *guard, kw_bytes key, const kw_call *how,
+                           kw_explanation *explanation) {
+    explanation->can_exist = true;
+    kw_bytes_copy(explanation->key, key);
+    explanation->key_length = key.length;
+    kw_batch batch = {
+        .through = &guard->through, .call = *how, .deadline = kw_deadline_of(&guard->setup, how)};
+    if (guard->setup.source.load != NULL && !(how->flags & KW_NOWAIT)) {
+        explanation->source = explain_source(&batch, (kw_bytes){explanation->key, key.length});
+    }
+}
+
 kw_status kw_explain(kw_guard *guard, const void *key, size_t length, const kw_call *call,
                      kw_explanation *explanation, kw_error *error) {
     kw_call how;
@@ -98,13 +112,15 @@ kw_status kw_explain(kw_guard *guard, const void *key, size_t length, const kw_c
         status = kw_spell_asked(&guard->setup.source, (kw_bytes){key, length}, scratch, &canonical,
                                 error);
     }
-    if (status != KW_OK && status != KW_ABSENT) {
+    if (status < 0) {
         return status;
     }
     kw_explanation all = {
         .filter = "none", .trust = stats.trust, .cache = "none", .source = "none"};
     if (status == KW_OK) {
         explain_layers(guard, canonical, &how, &all);
+    } else if (status == KW_WOULD_BLOCK) {
+        explain_unsure(guard, (kw_bytes){key, length}, &how, &all);
     }
     return kw_report_copy(explanation, &all, sizeof all, "kw_explanation", error);
 }

@@ -30,14 +30,14 @@ KW_HOT void count_rejection(const kw_guard *guard, kw_record *own, kw_bytes key)
     }
 }
 
-/* KW_OK if a row can have this key. */
+/* KW_OK if a row can have this key, or KW_WOULD_BLOCK if only the source can tell. */
 KW_HOT kw_status spell(const kw_guard *guard, kw_record *own, kw_bytes spelled, char *scratch,
                        kw_bytes *key, kw_error *error) {
     const kw_status status = kw_spell_asked(&guard->setup.source, spelled, scratch, key, error);
     if (status == KW_ABSENT) {
         tally(guard, own, KW_COUNTER_spelling_rejections, 1);
         count_rejection(guard, own, spelled);
-    } else if (status != KW_OK) {
+    } else if (status < 0) {
         tally(guard, own, KW_COUNTER_failed_answers, 1);
     }
     return status;
@@ -86,6 +86,10 @@ KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, pas
     tally(guard, own, KW_COUNTER_lookups, 1);
     kw_bytes key;
     const kw_status status = spell(guard, own, spelled, scratch, &key, error);
+    if (status == KW_WOULD_BLOCK) {
+        *pass = (passage){.key.bytes = spelled, .verdict = KW_VERDICT_UNSURE};
+        return KW_OK;
+    }
     if (status != KW_OK) {
         *layer = status == KW_ABSENT ? KW_LAYER_FILTER : KW_LAYER_NONE;
         return status;
@@ -155,10 +159,61 @@ typedef struct key_group {
     char scratch[GROUP_SCRATCH_BYTES];
 } key_group;
 
-/* Spells keys until the group is full, answering those that need no more. Returns how many. */
-static size_t fill_group(kw_guard *guard, kw_batch *batch, const kw_bytes *keys, size_t count,
+/* The keys that pass go through the read-through in slices. That bounds a call's memory, and the
+ * work that it does between two looks at its deadline. */
+#define SLICE_KEYS 1024
+
+typedef struct slicer {
+    kw_batch batch; /* the slice that is being filled; `lookups` owns the one block of memory */
+    size_t capacity;
+    char *room; /* for the slice's cache keys */
+    size_t room_bytes;
+    size_t room_used;
+    bool out_of_time;
+} slicer;
+
+static void run_slice(slicer *slices) {
+    kw_batch *batch = &slices->batch;
+    (void)kw_batch_deadline(batch);
+    kw_batch_run(batch);
+    batch->count = 0;
+    slices->room_used = 0;
+    slices->out_of_time = kw_now() >= batch->deadline;
+}
+
+static void add_to_slice(kw_guard *guard, slicer *slices, const passage *pass, kw_result *result) {
+    kw_batch *batch = &slices->batch;
+    const size_t bytes = KW_PREFIX_BYTES + pass->key.bytes.length;
+    if (batch->count == slices->capacity || bytes > slices->room_bytes - slices->room_used) {
+        run_slice(slices);
+    }
+    if (slices->out_of_time) {
+        kw_count(&guard->setup, KW_COUNTER_failed_answers, 1);
+        *result = (kw_result){.status = KW_ERR_TIMEOUT};
+        if (batch->status == KW_OK) {
+            batch->status =
+                kw_fail(batch->error, KW_ERR_TIMEOUT,
+                        "the deadline passed before the batch's last keys were reached");
+        }
+        return;
+    }
+    kw_lookup_init(&batch->lookups[batch->count++], &guard->through, pass->key,
+                   slices->room + slices->room_used, pass->verdict, result);
+    slices->room_used += bytes;
+}
+
+/* How much of `scratch` a spelling takes, which may lie anywhere in it or not at all. */
+static size_t scratch_taken(const char *scratch, kw_bytes key) {
+    const uintptr_t offset = (uintptr_t)key.data - (uintptr_t)scratch;
+    return offset < KW_SCRATCH_BYTES ? offset + key.length : 0;
+}
+
+/* Spells keys until the group is full, dealing with those that the filter cannot speak for. Returns
+ * how many it took. */
+static size_t fill_group(kw_guard *guard, slicer *slices, const kw_bytes *keys, size_t count,
                          kw_result *results, key_group *group) {
     kw_record *own = kw_records_own(&guard->setup.records);
+    kw_batch *batch = &slices->batch;
     size_t taken = 0;
     group->count = 0;
     for (size_t used = 0; taken < count && group->count < GROUP_KEYS &&
@@ -168,10 +223,13 @@ static size_t fill_group(kw_guard *guard, kw_batch *batch, const kw_bytes *keys,
             spell(guard, own, keys[taken], group->scratch + used, &group->keys[group->count],
                   batch->status == KW_OK ? batch->error : NULL);
         if (status == KW_OK) {
+            used += scratch_taken(group->scratch + used, group->keys[group->count]);
             group->results[group->count++] = &results[taken];
-            used += keys[taken].length + KW_SPELL_SLACK;
         } else if (status == KW_ABSENT) {
             results[taken] = (kw_result){.status = status, .layer = KW_LAYER_FILTER};
+        } else if (status == KW_WOULD_BLOCK) {
+            const passage pass = {.key.bytes = keys[taken], .verdict = KW_VERDICT_UNSURE};
+            add_to_slice(guard, slices, &pass, &results[taken]);
         } else {
             results[taken] = (kw_result){.status = status};
             batch->status = batch->status == KW_OK ? status : batch->status;
@@ -180,73 +238,75 @@ static size_t fill_group(kw_guard *guard, kw_batch *batch, const kw_bytes *keys,
     return taken;
 }
 
-/* Answers the keys that the gate rejects, and adds the others to the batch. */
-static void screen_group(kw_guard *guard, kw_batch *batch, const key_group *group, char **room) {
+/* Answers the keys that the gate rejects, and adds the others to the slice. */
+static void screen_group(kw_guard *guard, slicer *slices, const key_group *group) {
     kw_record *own = kw_records_own(&guard->setup.records);
-    const kw_verdict if_lacking = kw_gate_verdict_if_lacking(&guard->gate, batch->trusted);
+    const bool trusted = slices->batch.trusted;
+    const kw_verdict if_lacking = kw_gate_verdict_if_lacking(&guard->gate, trusted);
     bool passes[GROUP_KEYS] = {false};
     if (if_lacking != KW_VERDICT_UNFILTERED) {
         kw_gate_filter_passes_many(&guard->gate, own, group->keys, group->count, passes);
     }
     for (size_t i = 0; i < group->count; i++) {
-        passage pass = {.verdict = passes[i] ? KW_VERDICT_PASSED : if_lacking,
-                        .trusted = batch->trusted};
+        passage pass = {.verdict = passes[i] ? KW_VERDICT_PASSED : if_lacking, .trusted = trusted};
         const kw_layer layer = screen(guard, own, group->keys[i], &pass);
         if (layer != KW_LAYER_NONE) {
             *group->results[i] = (kw_result){.status = KW_ABSENT, .layer = layer};
         } else {
-            kw_lookup_init(&batch->lookups[batch->count++], &guard->through, pass.key, *room,
-                           pass.verdict, group->results[i]);
-            *room += KW_PREFIX_BYTES + pass.key.bytes.length;
+            add_to_slice(guard, slices, &pass, group->results[i]);
         }
     }
 }
 
-/* One block for the batch's arrays, which `lookups` owns, and for its cache keys, at `room`. */
-static kw_status make_room(kw_batch *batch, const kw_bytes *keys, size_t count, char **room) {
+static kw_status make_room(slicer *slices, const kw_bytes *keys, size_t count) {
+    kw_batch *batch = &slices->batch;
     if (count > KW_MAX_BATCH) {
         return kw_fail(batch->error, KW_ERR_INVALID, "the batch has %zu keys, and the limit is %d",
                        count, KW_MAX_BATCH);
     }
-    size_t bytes = count * (sizeof(kw_lookup) + 2 * sizeof(void *) + KW_PREFIX_BYTES);
-    for (size_t i = 0; i < count; i++) {
-        bytes += keys[i].length <= KW_MAX_KEY_BYTES ? keys[i].length + KW_SPELL_SLACK : 0;
+    const size_t capacity = count < SLICE_KEYS ? count : SLICE_KEYS;
+    /* Keys that turn out longer than these only end a slice early. */
+    size_t bytes = KW_CACHE_KEY_BYTES + capacity * (KW_PREFIX_BYTES + KW_SPELL_SLACK);
+    for (size_t i = 0; i < capacity; i++) {
+        bytes += keys[i].length <= KW_MAX_KEY_BYTES ? keys[i].length : 0;
     }
-    batch->lookups = malloc(bytes + 1);
+    batch->lookups = malloc(capacity * (sizeof(kw_lookup) + 2 * sizeof(void *)) + bytes);
     if (batch->lookups == NULL) {
         return kw_fail(batch->error, KW_ERR_MEMORY, "out of memory for a batch of %zu keys", count);
     }
-    batch->requests = (void *)(batch->lookups + count);
-    batch->loads = (void *)(batch->requests + count);
-    *room = (void *)(batch->loads + count);
+    batch->requests = (void *)(batch->lookups + capacity);
+    batch->loads = (void *)(batch->requests + capacity);
+    slices->room = (void *)(batch->loads + capacity);
+    slices->room_bytes = bytes;
+    slices->capacity = capacity;
     return KW_OK;
 }
 
 kw_status kw_get_many(kw_guard *guard, const kw_bytes *keys, size_t count, const kw_call *call,
                       kw_result *results, kw_error *error) {
-    kw_batch batch = {.error = error};
-    char *room = NULL;
-    kw_status status = make_room(&batch, keys, count, &room);
+    slicer slices = {.batch.error = error};
+    kw_batch *batch = &slices.batch;
+    kw_status status = make_room(&slices, keys, count);
     if (status == KW_OK) {
-        status = begin(guard, &batch.call, call, count, &batch.deadline, error);
+        status = begin(guard, &batch->call, call, count, &batch->deadline, error);
     }
     if (status == KW_OK) {
         kw_count(&guard->setup, KW_COUNTER_lookups, count);
-        batch.through = &guard->through;
-        batch.trusted = kw_gate_is_trusted(&guard->gate);
+        batch->through = &guard->through;
+        batch->trusted = kw_gate_is_trusted(&guard->gate);
         for (size_t done = 0; done < count;) {
             key_group group;
-            done += fill_group(guard, &batch, keys + done, count - done, results + done, &group);
-            screen_group(guard, &batch, &group, &room);
+            done += fill_group(guard, &slices, keys + done, count - done, results + done, &group);
+            screen_group(guard, &slices, &group);
         }
-        kw_batch_run(&batch);
-        status = batch.status;
+        kw_batch_run(batch);
+        status = batch->status;
     } else {
         for (size_t i = 0; i < count; i++) {
             results[i] = (kw_result){.status = status};
         }
     }
-    free(batch.lookups);
+    free(batch->lookups);
     return status;
 }
 

@@ -16,6 +16,7 @@ typedef enum kw_filter_state {
 
 typedef enum kw_verdict {
     KW_VERDICT_UNFILTERED, /* no filter was asked */
+    KW_VERDICT_UNSURE,     /* of its spelling, so that no filter, cache or miss can speak for it */
     KW_VERDICT_PASSED,     /* the key may exist */
     KW_VERDICT_SUSPECT,    /* not in a filter that may be out of date */
     KW_VERDICT_SHADOWED,   /* would have been rejected, but for shadow mode */

@@ -13,6 +13,9 @@ KW_HOT kw_result *answer(kw_batch *batch, kw_lookup *lookup, kw_status status, k
                                               : KW_COUNTER_remembered_rejections,
                  1);
     }
+    if (status != KW_OK && lookup->leased) { /* it came with the get, and no load has used it */
+        kw_dirty_remove_later(&batch->through->dirty, kw_lookup_cache_key(lookup));
+    }
     lookup->stage = KW_STAGE_ANSWERED;
     kw_entry_release(lookup->cached);
     lookup->cached = NULL;

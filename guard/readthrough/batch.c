@@ -32,27 +32,34 @@ static size_t consult_cache(kw_batch *batch) {
     return hits;
 }
 
-static void join_or_start(kw_batch *batch, kw_lookup *lookup) {
+/* Refuses the lookup if it cannot be loaded at all. */
+static bool may_load(kw_batch *batch, kw_lookup *lookup) {
     if (batch->call.flags & KW_NOWAIT) {
         kw_answer_refused(batch, lookup, KW_WOULD_BLOCK,
                           "the answer needs the cache or the source");
-        return;
-    }
-    if (batch->through->setup->source.load == NULL) {
+    } else if (batch->through->setup->source.load == NULL) {
         kw_answer_refused(batch, lookup, KW_ERR_UNSUPPORTED,
                           "the source has no load: use kw_check");
-        return;
     }
+    return lookup->stage != KW_STAGE_ANSWERED;
+}
+
+/* `leaders` is how many of the batch's lookups lead a flight so far. */
+static void join_or_start(kw_batch *batch, kw_lookup *lookup, size_t leaders) {
+    kw_readthrough *through = batch->through;
     const kw_caller caller = {
         .call = batch,
+        .keys = batch->count,
+        .place = through->setup->source.load_many != NULL ? 0 : leaders,
         .deadline = kw_batch_deadline(batch),
         .trusted = batch->trusted,
         .may_join = lookup->state != KW_CACHED_AGING_VALUE,
     };
-    const kw_key key = kw_lookup_key(lookup, batch->through);
-    switch (kw_flights_join_or_start(&batch->through->flights, key, &caller, &lookup->flight)) {
+    const kw_key key = kw_lookup_key(lookup, through);
+    switch (kw_flights_join_or_start(&through->flights, key, &caller, &lookup->ticket)) {
     case KW_ROLE_LEADER: lookup->stage = KW_STAGE_LEADING; break;
     case KW_ROLE_WAITER: lookup->stage = KW_STAGE_WAITING; break;
+    case KW_ROLE_QUEUED: lookup->stage = KW_STAGE_QUEUED; break;
     case KW_ROLE_REMEMBERED: kw_answer_absent(batch, lookup, KW_LAYER_REMEMBERED); break;
     case KW_ROLE_TAKEN: kw_answer_cached(batch, lookup); break;
     case KW_ROLE_OWN_LOADER:
@@ -65,38 +72,47 @@ static void join_or_start(kw_batch *batch, kw_lookup *lookup) {
     }
 }
 
-/* False if the lookup has to start over. */
-static bool await_landing(kw_batch *batch, kw_lookup *lookup) {
+/* Answers the lookup, or has it start over. */
+static void await_others(kw_batch *batch, kw_lookup *lookup) {
+    kw_flights *flights = &batch->through->flights;
     kw_entry *entry = NULL;
     kw_error error;
     const kw_status status =
-        kw_flight_await(&batch->through->flights, lookup->flight, batch->deadline, &entry, &error);
+        lookup->stage == KW_STAGE_WAITING
+            ? kw_flight_await(flights, lookup->ticket.flight, batch, batch->deadline, &entry,
+                              &error)
+            : kw_flights_await_turn(flights, kw_lookup_key(lookup, batch->through), &lookup->ticket,
+                                    batch->deadline, &error);
     if (status == KW_START_OVER) {
         lookup->stage = KW_STAGE_ASKING;
         lookup->state = KW_CACHED_UNKNOWN;
-        return false;
+    } else {
+        kw_answer_loaded(batch, lookup, status, entry, &error);
     }
-    kw_answer_loaded(batch, lookup, status, entry, &error);
-    return true;
 }
 
-/* For the lookups that are still asking. Returns how many of them have to start over. */
+/* For the lookups that no cache has answered. Returns how many of them have to start over. */
 static __attribute__((noinline)) size_t load_or_wait(kw_batch *batch) {
     kw_lookup *const end = batch->lookups + batch->count;
-    bool leads = false;
+    size_t leaders = 0;
     for (kw_lookup *lookup = batch->lookups; lookup < end; lookup++) {
-        if (lookup->stage == KW_STAGE_ASKING) {
-            join_or_start(batch, lookup);
-            leads |= lookup->stage == KW_STAGE_LEADING;
+        if (lookup->stage == KW_STAGE_ASKING && may_load(batch, lookup)) {
+            join_or_start(batch, lookup, leaders);
+            leaders += lookup->stage == KW_STAGE_LEADING;
         }
     }
     /* Our own flights land before we wait for any other, so batches cannot deadlock. */
-    if (leads) {
+    if (leaders > 0) {
         kw_lead_flights(batch);
     }
     size_t unanswered = 0;
     for (kw_lookup *lookup = batch->lookups; lookup < end; lookup++) {
-        unanswered += lookup->stage == KW_STAGE_WAITING && !await_landing(batch, lookup);
+        if (lookup->stage == KW_STAGE_WAITING || lookup->stage == KW_STAGE_QUEUED) {
+            await_others(batch, lookup);
+        } else if (lookup->stage == KW_STAGE_UNSURE && may_load(batch, lookup)) {
+            kw_load_unsure(batch, lookup);
+        }
+        unanswered += lookup->stage == KW_STAGE_ASKING;
     }
     return unanswered;
 }

@@ -8,6 +8,8 @@ typedef enum kw_stage {
     KW_STAGE_ASKING, /* the cache, and then for a flight */
     KW_STAGE_LEADING,
     KW_STAGE_WAITING,
+    KW_STAGE_QUEUED,
+    KW_STAGE_UNSURE, /* of its spelling, so that only the source can be asked */
     KW_STAGE_ANSWERED
 } kw_stage;
 
@@ -21,13 +23,16 @@ typedef struct kw_lookup {
     kw_entry_state state;
     kw_entry *cached; /* owned: what the cache held, if anything */
 
-    /* Set on joining or starting a flight, and while leading it. */
-    kw_flight *flight;
-    bool leased;  /* the cache holds a lease of ours */
+    kw_ticket ticket;
+    bool leased;  /* the cache holds a lease of ours, which must not be left there */
     bool claimed; /* `claim` is the header of the entry that the load's result may replace */
     uint8_t claim[KW_HEADER_BYTES];
+
+    /* Set while leading a flight. */
     uint8_t marker[KW_HEADER_BYTES];
-    kw_header header; /* for the result */
+    kw_header header;   /* for the result */
+    kw_duration ttl;    /* of the result, or 0 if it is not to be cached */
+    bool blames_others; /* its load failed, perhaps for another key's sake */
     kw_loading loading;
 } kw_lookup;
 
@@ -61,12 +66,18 @@ static inline void kw_lookup_init(kw_lookup *lookup, const kw_readthrough *throu
     lookup->request.expected = (kw_bytes){NULL, 0};
     lookup->request.ttl = 0;
     lookup->request.found = kw_lookup_cached;
+    lookup->request.unsent = false;
+    lookup->request.added = false;
+    lookup->request.may_add = false;
     lookup->hash = key.hash;
     lookup->verdict = verdict;
     lookup->result = result;
-    lookup->stage = KW_STAGE_ASKING;
+    lookup->stage = verdict == KW_VERDICT_UNSURE ? KW_STAGE_UNSURE : KW_STAGE_ASKING;
     lookup->state = KW_CACHED_UNKNOWN;
     lookup->cached = NULL;
+    lookup->ticket.queued_behind = KW_NEVER_QUEUED;
+    lookup->leased = false;
+    lookup->claimed = false;
 }
 
 static inline kw_key kw_lookup_cache_key(const kw_lookup *lookup) {

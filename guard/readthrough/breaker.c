@@ -12,6 +12,10 @@ void kw_breaker_init(kw_breaker *breaker, kw_setup *setup, kw_monitor *janitor) 
     kw_mutex_init(&breaker->lock);
 }
 
+void kw_breaker_note_probe(kw_breaker *breaker) {
+    breaker->probe_at = kw_clock_now(&breaker->setup->clock) + PROBE_EVERY;
+}
+
 void kw_breaker_note_success(kw_breaker *breaker) {
     if (atomic_load_explicit(&breaker->failures, memory_order_relaxed) == 0) {
         return;

@@ -27,6 +27,7 @@ static inline kw_instant kw_breaker_probe_time(const kw_breaker *breaker) {
     return breaker->probe_at;
 }
 
+void kw_breaker_note_probe(kw_breaker *breaker);
 void kw_breaker_note_success(kw_breaker *breaker);
 void kw_breaker_note_failure(kw_breaker *breaker, const kw_error *error);
 void kw_breaker_report(kw_breaker *breaker, kw_stats *stats);

@@ -9,6 +9,9 @@
 
 /* As many as fit in a cache timeout with plenty to spare. */
 #define KEYS_PER_CALL 1024
+#define MIB ((size_t)1 << 20)
+/* Larger stores go in several calls, between which other callers get their turn. */
+#define BYTES_PER_STORE (4 * MIB)
 
 static bool is_answer(kw_operation operation, kw_status status) {
     return status == KW_OK || (status == KW_ABSENT && operation == KW_OP_GET) ||
@@ -25,6 +28,7 @@ KW_HOT size_t ask(const kw_setup *setup, kw_operation operation, kw_cache_reques
     kw_error_reset(error);
     for (size_t i = 0; i < count; i++) {
         requests[i]->deadline = deadline;
+        requests[i]->unsent = false;
         requests[i]->status = KW_ERR_TIMEOUT;
     }
     if (count > 1 && many[operation] != NULL) {
@@ -46,14 +50,30 @@ KW_HOT size_t ask(const kw_setup *setup, kw_operation operation, kw_cache_reques
     return failed;
 }
 
+/* Time spent waiting behind other requests is not the server's fault. */
+static bool none_was_sent(kw_cache_request *const *requests, size_t count) {
+    size_t unsent = 0;
+    while (unsent < count && requests[unsent]->unsent) {
+        unsent++;
+    }
+    return unsent == count;
+}
+
+static kw_duration allowance_for(const kw_setup *setup, size_t bytes) {
+    kw_duration allowance = 0;
+    return __builtin_mul_overflow(setup->options.cache_timeout, 1 + bytes / MIB, &allowance)
+               ? KW_FOREVER
+               : allowance;
+}
+
 KW_HOT void call(kw_client *client, kw_operation operation, kw_cache_request *const *requests,
-                 size_t count, kw_instant deadline, bool may_open_breaker) {
+                 size_t count, size_t bytes, kw_instant deadline, bool may_open_breaker) {
     kw_setup *setup = client->setup;
     if (setup->cache.in_process) {
         may_open_breaker = false; /* asking it again costs no wait */
     } else {
         const kw_instant now = kw_now();
-        const kw_duration granted = kw_min(setup->options.cache_timeout, (deadline - now) / 2);
+        const kw_duration granted = kw_min(allowance_for(setup, bytes), (deadline - now) / 2);
         /* That a caller is in a great hurry says nothing about the cache. */
         may_open_breaker &= granted >= setup->options.cache_timeout / 10;
         deadline = now + granted;
@@ -67,9 +87,26 @@ KW_HOT void call(kw_client *client, kw_operation operation, kw_cache_request *co
     }
     if (failed < count) {
         kw_breaker_note_success(client->breaker);
-    } else if (may_open_breaker) {
+    } else if (may_open_breaker && !none_was_sent(requests, count)) {
         kw_breaker_note_failure(client->breaker, &error);
     }
+}
+
+/* How many of the requests go into one call, and about how many bytes that moves. */
+KW_HOT size_t measure_call(const kw_client *client, kw_operation operation,
+                           kw_cache_request *const *requests, size_t count, size_t *bytes) {
+    const size_t most = count < KEYS_PER_CALL ? count : KEYS_PER_CALL;
+    *bytes = operation == KW_OP_GET
+                 ? most * atomic_load_explicit(&client->largest_entry, memory_order_relaxed)
+                 : 0;
+    if (operation != KW_OP_SWAP) {
+        return most;
+    }
+    size_t taken = 0;
+    while (taken < most && *bytes < BYTES_PER_STORE) {
+        *bytes += requests[taken++]->value.length;
+    }
+    return taken;
 }
 
 KW_HOT void call_unless_open(kw_client *client, kw_operation operation,
@@ -78,8 +115,9 @@ KW_HOT void call_unless_open(kw_client *client, kw_operation operation,
     size_t done = 0;
     while (done < count && !kw_breaker_is_open(client->breaker) &&
            (client->setup->cache.in_process || kw_now() < deadline)) {
-        const size_t part = count - done < KEYS_PER_CALL ? count - done : KEYS_PER_CALL;
-        call(client, operation, requests + done, part, deadline, may_open_breaker);
+        size_t bytes = 0;
+        const size_t part = measure_call(client, operation, requests + done, count - done, &bytes);
+        call(client, operation, requests + done, part, bytes, deadline, may_open_breaker);
         done += part;
     }
     for (; done < count; done++) {
@@ -115,5 +153,6 @@ void kw_client_probe(kw_client *client) {
     kw_cache_request request = {
         .size = sizeof request, .key = {key, (size_t)length}, .found = ignore_entry};
     kw_cache_request *const pointer = &request;
-    call(client, KW_OP_GET, &pointer, 1, KW_FOREVER, true);
+    kw_breaker_note_probe(client->breaker);
+    call(client, KW_OP_GET, &pointer, 1, 0, KW_FOREVER, true);
 }

@@ -9,10 +9,19 @@ typedef enum kw_operation { KW_OP_GET, KW_OP_ADD, KW_OP_SWAP, KW_OP_REMOVE } kw_
 typedef struct kw_client {
     kw_setup *setup;
     kw_breaker *breaker;
+    _Atomic size_t largest_entry;
 } kw_client;
 
-/* Sets the status of each request, giving the cache no more than cache_timeout and half of what is
- * left until `deadline`. Failures count towards the breaker, and while it is open all fail. */
+/* The cache may hold entries of this size, so a get of many keys may need more time. */
+static inline void kw_client_expect_size(kw_client *client, size_t bytes) {
+    if (bytes > atomic_load_explicit(&client->largest_entry, memory_order_relaxed)) {
+        atomic_store_explicit(&client->largest_entry, bytes, memory_order_relaxed);
+    }
+}
+
+/* Sets the status of each request. A call to the cache gets cache_timeout, as much again for each
+ * MiB that it moves, and never more than half of what is left until `deadline`. Failures count
+ * towards the breaker, and while that is open all requests fail. */
 void kw_client_call(kw_client *client, kw_operation operation, kw_cache_request *const *requests,
                     size_t count, kw_instant deadline);
 

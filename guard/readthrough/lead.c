@@ -1,8 +1,8 @@
-/* What a flight's leader does: claim the cache entry, load, store, land.
+/* What a flight's leader does: claim the cache entry, load, share, store, land.
  *
- * The claim is an entry that was in the cache before the load began: a lease of ours, or the entry
- * that is being replaced. The result is stored only by swapping that very entry, and a writer's
- * remove destroys it, so a load that raced a write stores nothing. */
+ * The claim is an entry that was in the cache before the load began: a lease of this guard's, or
+ * the entry that is being replaced. The result is stored only by swapping that very entry, and a
+ * writer's remove destroys it, so a load that raced a write stores nothing. */
 #include "readthrough/lead.h"
 
 #include "base/counters.h"
@@ -46,11 +46,8 @@ static void add_leases(kw_batch *batch) {
     size_t count = 0;
     FOR_EACH_LEADER (lookup, batch) {
         if (lookup->state == KW_CACHED_NOTHING && !lookup->claimed) {
-            const kw_header lease = kw_validity_stamp(&batch->through->validity, KW_ENTRY_LEASE);
-            kw_header_write(lookup->claim, &lease);
-            kw_cache_request *request = kw_batch_request(batch, count++, lookup);
-            request->value = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
-            request->ttl = batch->through->setup->options.lease_ttl;
+            kw_prepare_lease(batch, lookup);
+            (void)kw_batch_request(batch, count++, lookup);
         }
     }
     call_cache(batch, KW_OP_ADD, count);
@@ -76,6 +73,7 @@ static size_t claim_entries(kw_batch *batch) {
         } else if (lookup->state != KW_CACHED_UNKNOWN && lookup->state != KW_CACHED_NOTHING) {
             memcpy(lookup->claim, lookup->cached->bytes, KW_HEADER_BYTES);
             lookup->claimed = true;
+            lookup->leased = lookup->state == KW_CACHED_OWN_LEASE;
         }
     }
     return contested;
@@ -100,62 +98,11 @@ static void claim_or_await_others(kw_batch *batch) {
             kw_lookup *lookup = (kw_lookup *)batch->requests[i];
             /* Not shared: a waiter may have seen the key dirty, and be owed something newer. */
             if (kw_answer_if_hit(batch, lookup)) {
-                kw_flight_land(&batch->through->flights, lookup->flight, KW_START_OVER, NULL, NULL);
+                kw_flight_land(&batch->through->flights, lookup->ticket.flight, KW_START_OVER, NULL,
+                               false);
             }
         }
     }
-}
-
-static void count_loads(kw_batch *batch, const kw_error *error) {
-    kw_readthrough *through = batch->through;
-    kw_setup *setup = through->setup;
-    FOR_EACH_LEADER (lookup, batch) {
-        const kw_status status = lookup->loading.status;
-        kw_count(setup, KW_COUNTER_database_loads, 1);
-        kw_count(setup, KW_COUNTER_refreshes, lookup->state == KW_CACHED_AGING_VALUE);
-        kw_count(setup, KW_COUNTER_false_positives,
-                 status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED);
-        if (status < 0) {
-            kw_count(setup, KW_COUNTER_load_errors, 1);
-            kw_log(setup, KW_TOPIC_LOAD_FAILED, "%s", error->message);
-            through->refresh_from = kw_clock_now(&setup->clock) + REFRESH_PAUSE;
-        }
-    }
-}
-
-/* Gives every leader its outcome. Returns whether all of them only refresh a good value. */
-static bool load(kw_batch *batch, kw_error *error) {
-    kw_readthrough *through = batch->through;
-    kw_priority priority = KW_PRIORITY_LOW;
-    bool only_refreshes = true;
-    FOR_EACH_LEADER (lookup, batch) {
-        priority = lookup->verdict == KW_VERDICT_SUSPECT ? priority : KW_PRIORITY_NORMAL;
-        only_refreshes &= lookup->state == KW_CACHED_AGING_VALUE;
-    }
-    /* A caller that has a good value in hand does not queue, nor wait long for a slow database. */
-    const kw_instant now = kw_now();
-    const kw_instant deadline =
-        only_refreshes ? now + (batch->deadline - now) / 4 : batch->deadline;
-    const kw_status admission =
-        kw_limiter_enter(&through->limiter, priority, only_refreshes ? 0 : deadline, error);
-
-    size_t count = 0;
-    FOR_EACH_LEADER (lookup, batch) {
-        kw_loading_prepare(&lookup->loading, through->setup, kw_lookup_key(lookup, through).bytes,
-                           deadline, batch->call.context);
-        batch->loads[count++] = &lookup->loading.load;
-        if (admission != KW_OK) {
-            lookup->loading.status = admission;
-        } else if (lookup->claimed) {
-            lookup->header = kw_validity_stamp(&through->validity, KW_ENTRY_VALUE);
-        }
-    }
-    if (admission == KW_OK) {
-        (void)kw_load_all(through->setup, batch->loads, count, &through->load_times, error);
-        kw_limiter_leave(&through->limiter, priority);
-        count_loads(batch, error);
-    }
-    return only_refreshes;
 }
 
 /* How long the outcome is to stay in the cache, or 0 if it is not to go there. */
@@ -176,29 +123,121 @@ static kw_duration ttl_for(const kw_guard_options *options, const kw_lookup *loo
     return kw_jitter(longest - longest / 20, TTL_JITTER_PERCENT / 2, lookup->header.serial);
 }
 
-static void store_outcomes(kw_batch *batch) {
-    const kw_guard_options *options = &batch->through->setup->options;
+static void count_load(kw_readthrough *through, const kw_lookup *lookup, const kw_error *error) {
+    kw_setup *setup = through->setup;
+    const kw_status status = lookup->loading.status;
+    kw_count(setup, KW_COUNTER_database_loads, 1);
+    kw_count(setup, KW_COUNTER_refreshes, lookup->state == KW_CACHED_AGING_VALUE);
+    kw_count(setup, KW_COUNTER_false_positives,
+             status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED);
+    if (status < 0) {
+        kw_count(setup, KW_COUNTER_load_errors, 1);
+        kw_log(setup, KW_TOPIC_LOAD_FAILED, "%s", error->message);
+        through->refresh_from = kw_clock_now(&setup->clock) + REFRESH_PAUSE;
+    }
+}
+
+static kw_lookup *lookup_of(kw_load *load) {
+    return (void *)((char *)load - offsetof(kw_lookup, loading));
+}
+
+/* Finishes the entry of a key that was found or absent, and hands it to the waiters. */
+static void share_outcome(kw_readthrough *through, kw_lookup *lookup) {
+    kw_entry *entry = lookup->loading.entry;
+    lookup->ttl = ttl_for(&through->setup->options, lookup);
+    lookup->header.kind = entry != NULL ? KW_ENTRY_VALUE : KW_ENTRY_NULL_MARKER;
+    lookup->header.expires = lookup->header.stamp + lookup->ttl;
+    kw_header_write(entry != NULL ? entry->bytes : lookup->marker, &lookup->header);
+    if (entry != NULL && lookup->ttl > 0) {
+        kw_client_expect_size(&through->client, entry->length);
+    }
+    kw_flight_share(&through->flights, lookup->ticket.flight, lookup->loading.status, entry);
+}
+
+/* With a load slot held. */
+static void call_source(kw_batch *batch, size_t count, kw_error *error) {
+    kw_readthrough *through = batch->through;
+    const size_t step = through->setup->source.load_many != NULL ? count : 1;
+    kw_status status = KW_OK;
+    size_t done = 0;
+    for (; status == KW_OK && done < count; done += step) {
+        kw_load *const *loads = batch->loads + done;
+        kw_flight_begin(lookup_of(loads[0])->ticket.flight);
+        status = kw_load_together(through->setup, loads, step, &through->load_times, error);
+        for (size_t i = 0; i < step; i++) {
+            count_load(through, lookup_of(loads[i]), error);
+            lookup_of(loads[i])->blames_others = step > 1;
+            if (status == KW_OK) {
+                share_outcome(through, lookup_of(loads[i]));
+            }
+        }
+    }
+    /* A source that has just failed is not asked for the rest. */
+    for (; done < count; done++) {
+        lookup_of(batch->loads[done])->loading.status = status;
+        lookup_of(batch->loads[done])->blames_others = true;
+    }
+}
+
+static bool is_likely_to_exist(const kw_lookup *lookup) {
+    return lookup->verdict != KW_VERDICT_SUSPECT;
+}
+
+/* Gives every leader its outcome. Returns whether all of them only refresh a good value. */
+static bool load(kw_batch *batch, kw_error *error) {
+    kw_readthrough *through = batch->through;
+    kw_priority priority = KW_PRIORITY_LOW;
+    bool only_refreshes = true;
+    FOR_EACH_LEADER (lookup, batch) {
+        if (priority == KW_PRIORITY_LOW && is_likely_to_exist(lookup)) {
+            priority = KW_PRIORITY_NORMAL;
+        }
+        only_refreshes &= lookup->state == KW_CACHED_AGING_VALUE;
+    }
+    /* A caller that has a good value in hand does not queue, nor wait long for a slow database. */
+    const kw_instant now = kw_now();
+    const kw_instant deadline =
+        only_refreshes ? now + (batch->deadline - now) / 4 : batch->deadline;
+    const kw_status admission =
+        kw_limiter_enter(&through->limiter, priority, only_refreshes ? 0 : deadline, error);
+
     size_t count = 0;
     FOR_EACH_LEADER (lookup, batch) {
-        const kw_duration ttl = lookup->claimed ? ttl_for(options, lookup) : 0;
-        if (ttl == 0) {
-            continue;
+        kw_loading_prepare(&lookup->loading, through->setup, kw_lookup_key(lookup, through).bytes,
+                           deadline, batch->call.context);
+        batch->loads[count++] = &lookup->loading.load;
+        lookup->header = kw_validity_stamp(&through->validity, KW_ENTRY_VALUE);
+        lookup->ttl = 0;
+        lookup->blames_others = false;
+        if (admission != KW_OK) {
+            lookup->loading.status = admission;
         }
-        kw_entry *entry = lookup->loading.entry;
-        uint8_t *bytes = entry != NULL ? entry->bytes : lookup->marker;
-        lookup->header.kind = entry != NULL ? KW_ENTRY_VALUE : KW_ENTRY_NULL_MARKER;
-        lookup->header.expires = lookup->header.stamp + ttl;
-        kw_header_write(bytes, &lookup->header);
+    }
+    if (admission == KW_OK) {
+        call_source(batch, count, error);
+        kw_limiter_leave(&through->limiter, priority);
+    }
+    return only_refreshes;
+}
 
-        kw_cache_request *request = kw_batch_request(batch, count++, lookup);
-        request->expected = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
-        request->value = (kw_bytes){bytes, entry != NULL ? entry->length : KW_HEADER_BYTES};
-        request->ttl = ttl + (entry != NULL ? options->stale_ttl : 0);
+static void store_outcomes(kw_batch *batch) {
+    kw_setup *setup = batch->through->setup;
+    size_t count = 0;
+    FOR_EACH_LEADER (lookup, batch) {
+        if (lookup->claimed && lookup->ttl > 0) {
+            const kw_entry *entry = lookup->loading.entry;
+            kw_cache_request *request = kw_batch_request(batch, count++, lookup);
+            request->expected = (kw_bytes){lookup->claim, KW_HEADER_BYTES};
+            request->value = entry != NULL ? (kw_bytes){entry->bytes, entry->length}
+                                           : (kw_bytes){lookup->marker, KW_HEADER_BYTES};
+            request->ttl = lookup->ttl + (entry != NULL ? setup->options.stale_ttl : 0);
+        }
     }
     call_cache(batch, KW_OP_SWAP, count);
     for (size_t i = 0; i < count; i++) {
         kw_lookup *lookup = (kw_lookup *)batch->requests[i];
         lookup->claimed = lookup->request.status < 0;
+        kw_count(setup, KW_COUNTER_lost_swaps, lookup->request.status == KW_CONFLICT);
     }
 }
 
@@ -211,6 +250,7 @@ static void release_claims(kw_batch *batch) {
         if (lookup->claimed && (lookup->leased || status == KW_OK || status == KW_ABSENT)) {
             (void)kw_batch_request(batch, count++, lookup);
         }
+        lookup->leased = false;
     }
     call_cache(batch, KW_OP_REMOVE, count);
     for (size_t i = 0; i < count; i++) {
@@ -222,9 +262,6 @@ static void release_claims(kw_batch *batch) {
 }
 
 void kw_lead_flights(kw_batch *batch) {
-    FOR_EACH_LEADER (lookup, batch) {
-        lookup->claimed = lookup->leased = false;
-    }
     claim_or_await_others(batch);
     if (next_leader(batch, batch->lookups) == NULL) {
         return;
@@ -236,10 +273,27 @@ void kw_lead_flights(kw_batch *batch) {
     FOR_EACH_LEADER (lookup, batch) {
         const kw_loading *loading = &lookup->loading;
         /* A refresh gives up early, which is no reason for a waiter to. */
-        const bool gave_up =
-            only_refreshes && loading->status != KW_OK && loading->status != KW_ABSENT;
-        kw_flight_land(&batch->through->flights, lookup->flight,
-                       gave_up ? KW_START_OVER : loading->status, loading->entry, &error);
+        kw_flight_land(&batch->through->flights, lookup->ticket.flight,
+                       only_refreshes ? KW_START_OVER : loading->status, &error,
+                       lookup->blames_others);
         kw_answer_loaded(batch, lookup, loading->status, loading->entry, &error);
     }
+}
+
+void kw_load_unsure(kw_batch *batch, kw_lookup *lookup) {
+    kw_readthrough *through = batch->through;
+    kw_loading *loading = &lookup->loading;
+    kw_loading_prepare(loading, through->setup, kw_lookup_key(lookup, through).bytes,
+                       kw_batch_deadline(batch), batch->call.context);
+    kw_error error;
+    kw_status status =
+        kw_limiter_enter(&through->limiter, KW_PRIORITY_LOW, batch->deadline, &error);
+    if (status == KW_OK) {
+        (void)kw_load_together(through->setup, (kw_load *[]){&loading->load}, 1,
+                               &through->load_times, &error);
+        kw_limiter_leave(&through->limiter, KW_PRIORITY_LOW);
+        count_load(through, lookup, &error);
+        status = loading->status;
+    }
+    kw_answer_loaded(batch, lookup, status, loading->entry, &error);
 }

@@ -74,7 +74,7 @@ kw_status kw_limiter_enter(kw_limiter *limiter, kw_priority priority, kw_instant
                !queue_for_slot(limiter, priority, deadline)) {
         status =
             kw_fail(error, KW_BUSY, "too many loads%s: %" PRIu32 " running, %" PRIu32 " queued",
-                    priority == KW_PRIORITY_LOW ? " of keys that an untrusted filter lacks" : "",
+                    priority == KW_PRIORITY_LOW ? " of keys that are unlikely to exist" : "",
                     total(limiter->running), total(limiter->queued));
     }
     kw_unlock(&limiter->lock);

@@ -70,18 +70,11 @@ static kw_status call_source(const kw_source *source, kw_load *const *loads, siz
     return status == KW_OK ? KW_OK : kw_callback_failed(error, status, "the load");
 }
 
-kw_status kw_load_all(const kw_setup *setup, kw_load *const *loads, size_t count,
-                      kw_load_times *times, kw_error *error) {
-    const size_t step = setup->source.load_many != NULL ? count : 1;
-    kw_status status = KW_OK;
-    size_t done = 0;
-    while (done < count &&
-           (status = call_source(&setup->source, loads + done, step, times, error)) == KW_OK) {
-        done += step;
-    }
-    /* A source that has just failed is not asked for the rest. */
-    for (; done < count; done++) {
-        kw_loading *loading = (kw_loading *)loads[done];
+kw_status kw_load_together(const kw_setup *setup, kw_load *const *loads, size_t count,
+                           kw_load_times *times, kw_error *error) {
+    const kw_status status = call_source(&setup->source, loads, count, times, error);
+    for (size_t i = 0; status != KW_OK && i < count; i++) {
+        kw_loading *loading = (kw_loading *)loads[i];
         kw_entry_release(loading->entry);
         loading->entry = NULL;
         loading->status = status;

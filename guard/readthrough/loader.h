@@ -20,10 +20,11 @@ typedef struct kw_load_times {
 void kw_loading_prepare(kw_loading *loading, const kw_setup *setup, kw_bytes key,
                         kw_instant deadline, void *call_context);
 
-/* Each of `loads` is a kw_loading, and gets its outcome. Returns KW_OK if all were found or absent,
- * and otherwise the status of the others, which `error` describes. `times` may be NULL. */
-kw_status kw_load_all(const kw_setup *setup, kw_load *const *loads, size_t count,
-                      kw_load_times *times, kw_error *error);
+/* One call to the source, which needs load_many for more than one key. Each of `loads` is a
+ * kw_loading, and gets its outcome: found or absent after KW_OK, and otherwise the status that is
+ * returned. `times` may be NULL. */
+kw_status kw_load_together(const kw_setup *setup, kw_load *const *loads, size_t count,
+                           kw_load_times *times, kw_error *error);
 
 void kw_load_times_report(const kw_load_times *times, kw_stats *stats);
 

@@ -20,7 +20,8 @@ typedef struct kw_readthrough {
     kw_flights flights;
     alignas(KW_CACHE_LINE) kw_limiter limiter;
     kw_load_times load_times;
-    _Atomic kw_instant refresh_from; /* no refreshes for a while after a load has failed */
+    _Atomic uint32_t hits_since_miss; /* in the shared cache; counted only while they are few */
+    _Atomic kw_instant refresh_from;  /* no refreshes for a while after a load has failed */
 } kw_readthrough;
 
 /* `through` starts zeroed, and is destroyed whether or not this succeeds. */

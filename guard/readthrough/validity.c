@@ -34,7 +34,7 @@ kw_entry_state kw_validity_judge(const kw_validity *validity, const kw_entry *en
         return KW_CACHED_FOREIGN;
     }
     if (header->kind == KW_ENTRY_LEASE) {
-        return KW_CACHED_LEASE;
+        return header->epoch == validity->epoch ? KW_CACHED_OWN_LEASE : KW_CACHED_LEASE;
     }
     if (header->stamp < validity->valid_from && header->epoch != validity->epoch) {
         return KW_CACHED_INVALIDATED;

@@ -14,6 +14,7 @@ typedef enum kw_entry_state {
     KW_CACHED_NULL_MARKER,
     KW_CACHED_INVALIDATED, /* an entry of ours that no longer counts */
     KW_CACHED_LEASE,
+    KW_CACHED_OWN_LEASE, /* taken by another lookup of this guard */
     KW_CACHED_FOREIGN
 } kw_entry_state;
 

@@ -12,6 +12,8 @@ foreach(name batches caching flights following keys operating options rebuilds s
   add_guard_test(${name})
 endforeach()
 target_compile_definitions(test_guard_snapshots PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+add_guard_test(waiting)
+add_guard_test(cache_calls keyweir_memory_objects)
 add_guard_test(sweeps failing_allocator)
 
 # These stop a thread between two steps of the library, by wrapping calls from one file to another.

@@ -143,7 +143,7 @@ TEST(meeting_a_lease_waits_and_then_loads_without_storing) {
     char lease[64];
     char after[64];
     assert_int_equal(cache_peek(7, lease), HEADER);
-    assert_int_equal(cache_ttl(7), KW_SECONDS(3));
+    assert_in_range(cache_ttl(7), KW_SECONDS(3), PATIENCE + KW_SECONDS(1));
     assert_loaded(ask(A, 7), 1);
     assert_true(A->cache_calls[GET] > 1);
     assert_int_equal(cache_peek(7, after), HEADER);

@@ -79,8 +79,8 @@ typedef struct kw_guard_options {
     uint32_t max_loads;        /* calls to the source at once: 8 */
     uint32_t max_queued_loads; /* waiting for one of those slots: 64 */
     kw_duration timeout;       /* of a call that names none: 1 s */
-    kw_duration cache_timeout; /* of each cache operation, connecting included: 100 ms */
-    kw_duration lease_ttl;     /* how long a load reserves its cache entry: 3 s */
+    kw_duration cache_timeout; /* of each cache operation, and again for each MiB: 100 ms */
+    kw_duration lease_ttl;     /* a load reserves its entry for its call's time, or at least: 3 s */
     kw_duration lease_wait;    /* for another instance's load of the same key: 50 ms */
 
     /* Callbacks, all optional. They run on any thread, and must not call into the guard. */
@@ -168,8 +168,9 @@ KW_API kw_status kw_changed(kw_guard *guard, const void *key, size_t length, con
 KW_API kw_status kw_check(kw_guard *guard, const void *key, size_t length, const kw_call *call,
                           kw_error *error);
 
-/* kw_get for each key, with one filter pass, one batch of cache reads and one load. Fills every
- * result. Returns KW_OK if each is found or absent, and otherwise the first other status. */
+/* kw_get for each key, with one batch of cache reads and one load for every 1,024 keys that pass
+ * the filter. Fills every result. Returns KW_OK if each is found or absent, and otherwise the first
+ * other status. */
 KW_API kw_status kw_get_many(kw_guard *guard, const kw_bytes *keys, size_t count,
                              const kw_call *call, kw_result *results, kw_error *error);
 

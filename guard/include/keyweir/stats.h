@@ -36,6 +36,7 @@ KW_BEGIN_DECLS
     X(rebuild_errors, "Rebuilds that failed.")                                                     \
     X(snapshot_errors, "Saved filters that could not be written or used.")                         \
     X(impossible_keys, "Keys from a scan or a change that the key kind says no row can have.")     \
+    X(lost_swaps, "Loads that were not cached, as a write or an expiry took their lease.")         \
     X(hidden_rows, "Rows found to exist that the guard would have reported absent.")
 
 /* X(type, name, help). */
