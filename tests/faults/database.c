@@ -5,8 +5,6 @@
 #include <keyweir/postgres.h>
 #include <keyweir/sqlite.h>
 
-#include <libpq-fe.h>
-#include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -15,11 +13,8 @@
 static void open_sqlite(database *base) {
     char path[300];
     snprintf(path, sizeof path, "%s/items.db", test_directory());
-    sqlite3 *connection = NULL;
-    assert_int_equal(sqlite3_open(path, &connection), SQLITE_OK);
-    sqlite3_busy_timeout(connection, 30000);
-    base->connection = connection;
-    database_run(base, "PRAGMA synchronous = OFF; " CREATE_TABLE);
+    base->session = test_sql_open(path);
+    test_sql_run(base->session, CREATE_TABLE);
 
     kw_sqlite_options options = {.size = sizeof options,
                                  .path = path,
@@ -33,9 +28,8 @@ static void open_sqlite(database *base) {
 }
 
 static void open_postgres(database *base) {
-    base->connection = PQconnectdb(base->postgres->url);
-    database_run(base,
-                 "SET client_min_messages = error; DROP TABLE IF EXISTS items; " CREATE_TABLE);
+    base->session = test_sql_open(base->postgres->url);
+    test_sql_run(base->session, "DROP TABLE IF EXISTS items; " CREATE_TABLE);
 
     kw_postgres_options options = {.size = sizeof options,
                                    .url = base->postgres->url,
@@ -57,23 +51,7 @@ database database_open(test_server *postgres) {
 void database_close(database *base) {
     kw_feed_close(base->feed);
     kw_source_close(base->source);
-    if (base->postgres != NULL) {
-        PQfinish(base->connection);
-    } else {
-        sqlite3_close(base->connection);
-    }
-}
-
-static long run_on_postgres(PGconn *connection, const char *sql) {
-    PQclear(PQexec(connection, ""));
-    if (PQstatus(connection) != CONNECTION_OK) {
-        PQreset(connection);
-    }
-    PGresult *result = PQexec(connection, sql);
-    long number = PQntuples(result) > 0 ? strtol(PQgetvalue(result, 0, 0), NULL, 10) : 0;
-    PQclear(result);
-    assert_string_equal(PQerrorMessage(connection), "");
-    return number;
+    test_sql_close(base->session);
 }
 
 long database_run(database *base, const char *format, ...) {
@@ -82,11 +60,8 @@ long database_run(database *base, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(sql, sizeof sql, format, arguments);
     va_end(arguments);
-    if (base->postgres != NULL) {
-        return run_on_postgres(base->connection, sql);
+    if (!test_sql_try(base->session, ";")) {
+        test_sql_reconnect(base->session);
     }
-    if (sqlite3_exec(base->connection, sql, NULL, NULL, NULL) != SQLITE_OK) {
-        fail_msg("%s: %s", sql, sqlite3_errmsg(base->connection));
-    }
-    return 0;
+    return strtol(test_sql_run(base->session, "%s", sql), NULL, 10);
 }

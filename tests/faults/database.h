@@ -3,12 +3,13 @@
 #define TEST_FAULTS_DATABASE_H
 
 #include "support/servers.h"
+#include "support/sql.h"
 
 #include <keyweir/keyweir.h>
 
 typedef struct database {
     test_server *postgres; /* NULL for SQLite */
-    void *connection;
+    test_sql *session;
     kw_source *source;
     kw_feed *feed; /* by triggers */
 } database;
@@ -17,7 +18,7 @@ typedef struct database {
 database database_open(test_server *postgres);
 void database_close(database *base);
 
-/* On PostgreSQL it reconnects if need be, and returns the first value of the result, or 0. */
+/* Reconnects if need be, and returns the first value of the result, or 0. */
 long database_run(database *base, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

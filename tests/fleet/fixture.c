@@ -19,9 +19,9 @@ static const char *new_postgres_database(void) {
     }
     backends first = {.database = DATABASE_POSTGRES};
     snprintf(first.location, sizeof first.location, "%s", postgres->url);
-    sql *admin = sql_open(&first);
-    assert_true(sql_try(admin, "CREATE DATABASE fleet%d", ++count));
-    sql_close(admin);
+    test_sql *admin = outsider_open(&first);
+    assert_true(test_sql_try(admin, "CREATE DATABASE fleet%d", ++count));
+    test_sql_close(admin);
     snprintf(url, sizeof url, "postgresql://postgres@127.0.0.1:%d/fleet%d", postgres->port, count);
     return url;
 }
@@ -35,14 +35,14 @@ void fleet_install_feed(const fleet *fleet) {
 
 void fleet_use_new_database(fleet *fleet) {
     if (fleet->outsider != NULL) {
-        sql_close(fleet->outsider);
+        test_sql_close(fleet->outsider);
     }
     fleet->backends = fleet->kind == POSTGRES_FEED
                           ? backends_create(DATABASE_POSTGRES, new_postgres_database())
                           : backends_create(DATABASE_SQLITE, NULL);
     fleet->backends.stream_feed = fleet->kind == STREAM_FEED;
     snprintf(fleet->backends.cache_url, sizeof fleet->backends.cache_url, "%s", fleet_redis->url);
-    fleet->outsider = sql_open(&fleet->backends);
+    fleet->outsider = outsider_open(&fleet->backends);
     outsider_runs(fleet, INSERT_RANGE, 1, STOCK, "stock");
 }
 
@@ -92,7 +92,7 @@ int fleet_tear_down(void **state) {
     fleet *fleet = *state;
     member_close(&fleet->a);
     member_close(&fleet->b);
-    sql_close(fleet->outsider);
+    test_sql_close(fleet->outsider);
     free(fleet);
     return 0;
 }
@@ -116,7 +116,7 @@ static key_text text_of(int key) {
 }
 
 void outsider_writes(fleet *fleet, int key, const char *value) {
-    outsider_runs(fleet, UPSERT, text_of(key).text, value);
+    assert_true(outsider_upsert(fleet->outsider, text_of(key).text, value));
     if (fleet->kind == STREAM_FEED) {
         kw_feed *stream;
         kw_error error;

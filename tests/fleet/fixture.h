@@ -2,7 +2,7 @@
 #ifndef FLEET_FIXTURE_H
 #define FLEET_FIXTURE_H
 
-#include "history/sql.h"
+#include "history/outsider.h"
 #include "support/servers.h"
 #include "support/testing.h"
 
@@ -37,7 +37,7 @@ typedef struct member {
 typedef struct fleet {
     feed_kind kind;
     backends backends;
-    sql *outsider;
+    test_sql *outsider;
     member a, b;
     char snapshot_path[320];
 } fleet;
@@ -62,8 +62,8 @@ void fleet_install_feed(const fleet *fleet);
 
 #define outsider_runs(fleet, ...)                                                                  \
     do {                                                                                           \
-        if (!sql_try((fleet)->outsider, __VA_ARGS__)) {                                            \
-            fail_msg("%s", sql_error((fleet)->outsider));                                          \
+        if (!test_sql_try((fleet)->outsider, __VA_ARGS__)) {                                       \
+            fail_msg("%s", test_sql_error((fleet)->outsider));                                     \
         }                                                                                          \
     } while (0)
 

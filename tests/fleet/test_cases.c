@@ -39,15 +39,15 @@ static void wait_out(kw_duration max_lag) {
 static void *insert_and_settle(void *argument) {
     crowd *self = argument;
     fleet *fleet = self->fleet;
-    sql *connection = sql_open(&fleet->backends);
+    test_sql *connection = outsider_open(&fleet->backends);
     for (int turn; (turn = self->turns++) < TRIES;) {
         int key = NEW + turn;
         self->successes += look_up(&fleet->b, key, 0).status == KW_ABSENT &&
-                           sql_try(connection, INSERT_RANGE, key, key, "new") &&
+                           test_sql_try(connection, INSERT_RANGE, key, key, "new") &&
                            report(&fleet->a, key, KW_SETTLE) == KW_OK &&
                            look_up(&fleet->b, key, 0).status == KW_OK;
     }
-    sql_close(connection);
+    test_sql_close(connection);
     return NULL;
 }
 
@@ -110,7 +110,7 @@ static void a_rebuild_within_an_uncommitted_insert_does_not_lose_it(void **state
     fleet *fleet = *state;
     member_open(fleet, &fleet->a);
     member_open(fleet, &fleet->b);
-    assert_true(sql_begin(fleet->outsider));
+    assert_true(outsider_begin(fleet->outsider));
     outsider_runs(fleet, INSERT_RANGE, NEW, NEW, "new");
     rebuild_without_the_new_row(&fleet->a);
     rebuild_without_the_new_row(&fleet->b);

@@ -95,7 +95,7 @@ static void a_file_too_old_for_the_log_is_replaced(void **state) {
     if (fleet->kind == STREAM_FEED) {
         test_redis_cli(fleet_redis, "XTRIM " STREAM " MAXLEN 1");
     } else {
-        assert_true(sql_prune_log(fleet->outsider));
+        assert_true(outsider_prune_log(fleet->outsider));
     }
     assert_file_is_replaced(fleet);
 }

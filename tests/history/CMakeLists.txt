@@ -1,9 +1,9 @@
-pkg_check_modules(HISTORY_CLIENTS REQUIRED IMPORTED_TARGET sqlite3 libpq libmemcached)
+pkg_check_modules(HISTORY_CLIENTS REQUIRED IMPORTED_TARGET libmemcached)
 
 # A table, a cache and a feed on real servers. The fleet's tests use it too.
-add_library(test_backends STATIC backends.c sql.c)
+add_library(test_backends STATIC backends.c outsider.c)
 keyweir_compile_settings(test_backends)
-target_link_libraries(test_backends PUBLIC test_support PkgConfig::HISTORY_CLIENTS
+target_link_libraries(test_backends PUBLIC test_sql PkgConfig::HISTORY_CLIENTS
   keyweir::memory keyweir::memcached keyweir::redis keyweir::sqlite keyweir::postgres)
 
 add_library(history_judge STATIC ledger.c rows.c verdict.c)
@@ -15,7 +15,7 @@ keyweir_add_test(history_verdict SOURCES test_verdict.c LINK history_judge keywe
 
 add_executable(test_history
   cache_faults.c database_faults.c injector.c instance.c instance_faults.c main.c meddler.c
-  reader.c round.c tally.c world.c writer.c)
+  network_faults.c reader.c round.c tally.c world.c writer.c)
 keyweir_compile_settings(test_history)
 target_link_libraries(test_history PRIVATE history_judge test_backends)
 

@@ -1,6 +1,6 @@
 #include "backends.h"
 
-#include "sql.h"
+#include "outsider.h"
 
 #include "support/servers.h"
 
@@ -40,19 +40,23 @@ backends backends_create(database_kind database, const char *url) {
     } else {
         snprintf(created.location, sizeof created.location, "%s/items.db", test_directory());
     }
-    sql *connection = sql_open(&created);
-    if (!sql_try(connection, "CREATE TABLE " TABLE " (id %s PRIMARY KEY, body TEXT NOT NULL)",
-                 key_types[database])) {
-        die("cannot create the table: %s", sql_error(connection));
+    test_sql *connection = outsider_open(&created);
+    if (!test_sql_try(connection, "CREATE TABLE " TABLE " (id %s PRIMARY KEY, body TEXT NOT NULL)",
+                      key_types[database])) {
+        die("cannot create the table: %s", test_sql_error(connection));
     }
-    sql_close(connection);
+    test_sql_close(connection);
     return created;
+}
+
+static const char *location_of(const backends *backends) {
+    return backends->guards_location[0] != '\0' ? backends->guards_location : backends->location;
 }
 
 /* The two databases' options differ only in the name of the field that says where they are. */
 #define DATABASE_OPTIONS(type, where, backends)                                                    \
     &(type) {                                                                                      \
-        .size = sizeof(type), .where = (backends)->location, .table = (backends)->table,           \
+        .size = sizeof(type), .where = location_of(backends), .table = (backends)->table,          \
         .key_column = "id", .value_expression = "body"                                             \
     }
 #define SQLITE_OPTIONS(backends) DATABASE_OPTIONS(kw_sqlite_options, path, backends)

@@ -150,7 +150,7 @@ static void fill_deck(injector *injector, cache_kind kind) {
     }
 }
 
-void cache_servers_start(injector *injector, cache_kind kind) {
+const test_server *cache_servers_start(injector *injector, cache_kind kind) {
     cache_servers *servers = injector->target = calloc(1, sizeof *servers);
     if (servers == NULL) {
         die("out of memory");
@@ -163,6 +163,7 @@ void cache_servers_start(injector *injector, cache_kind kind) {
     if (kind != CACHE_MEMORY) {
         fill_deck(injector, kind);
     }
+    return servers->single;
 }
 
 void cache_servers_stop(injector *injector) {

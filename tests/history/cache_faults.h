@@ -4,6 +4,8 @@
 
 #include "injector.h"
 
+#include "support/servers.h"
+
 typedef enum cache_kind {
     CACHE_MEMORY,
     CACHE_MEMCACHED,
@@ -13,8 +15,9 @@ typedef enum cache_kind {
     CACHE_SENTINEL
 } cache_kind;
 
-/* Starts the servers, names them in the world's backends, and fills the injector's deck. */
-void cache_servers_start(injector *injector, cache_kind kind);
+/* Starts the servers, names them in the world's backends, and fills the injector's deck. Returns
+ * the server if there is just one. */
+const test_server *cache_servers_start(injector *injector, cache_kind kind);
 void cache_servers_stop(injector *injector);
 
 #endif

@@ -1,5 +1,6 @@
 /* An injector deals faults from a shuffled deck, one at a time, and lets the fleet recover between
- * them. A round has one each for the instances, the database and the cache, so faults overlap. */
+ * them. A round has one each for the instances, the database, the cache and the network, so faults
+ * overlap. */
 #ifndef HISTORY_INJECTOR_H
 #define HISTORY_INJECTOR_H
 

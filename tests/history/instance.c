@@ -47,8 +47,6 @@ static kw_guard_options choose_options(instance *self, const adapters *parts, di
     options.max_loads = 2 + roll(dice, 6);
     options.max_queued_loads = 1 + roll(dice, 4);
     options.timeout = KW_MILLISECONDS(500);
-    /* Under a sanitizer on a busy machine, a TLS handshake outlasts the default. */
-    options.cache_timeout = self->world->backends.ca_file[0] != '\0' ? KW_SECONDS(1) : 0;
     options.lease_ttl = KW_MILLISECONDS(300);
     options.lease_wait = KW_MILLISECONDS(2);
     return options;
@@ -77,12 +75,12 @@ static void *keep_writing(void *argument) {
     worker *self = argument;
     world *world = self->reader.world;
     writer writer = {.world = world,
-                     .sql = sql_open(&world->backends),
+                     .sql = outsider_open(&world->backends),
                      .dice = split_dice(&self->reader.caller.dice)};
     while (!self->seat->told_to_close) {
         write_inside(&writer, self->seat, &self->reader);
     }
-    sql_close(writer.sql);
+    test_sql_close(writer.sql);
     return NULL;
 }
 
@@ -99,6 +97,11 @@ static void watch_stats(const instance *self) {
         }
         counts[REBUILDS] += now.rebuilds - before.rebuilds;
         counts[FAILED_REBUILDS] += now.rebuild_errors - before.rebuild_errors;
+        /* With a stream, a writer that dies or dawdles before it publishes does hide its row. */
+        if (now.hidden_rows > 0 && !self->world->backends.stream_feed) {
+            note(self->world, "VIOLATION: guard %u claims a hidden row", self->guard_number);
+            self->world->violated = true;
+        }
         counts[GAPS] += now.gaps - before.gaps;
         counts[LAPSES] += before.filter_trusted && strncmp(now.trust, "feed_", 5) == 0;
         if (!warm && now.filter_trusted && meddler_completed_scans() == 0) {

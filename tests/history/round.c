@@ -1,5 +1,6 @@
 #include "round.h"
 
+#include "network_faults.h"
 #include "writer.h"
 
 #include "support/servers.h"
@@ -8,7 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { INSTANCE_INJECTOR, DATABASE_INJECTOR, CACHE_INJECTOR, INJECTORS };
+enum { INSTANCE_INJECTOR, DATABASE_INJECTOR, CACHE_INJECTOR, NETWORK_INJECTOR, INJECTORS };
 enum { OUTSIDE_WRITERS = 2 };
 
 /* Static, for explain_failure. */
@@ -36,6 +37,11 @@ static void *keep_writing_outside(void *argument) {
         write_outside(self, stream);
     }
     kw_feed_close(stream);
+    return NULL;
+}
+
+static void *run_injector(void *injector) {
+    injector_run(injector);
     return NULL;
 }
 
@@ -75,8 +81,8 @@ static void *referee(void *unused) {
 static void play(world *world, dice *dice) {
     writer writers[OUTSIDE_WRITERS];
     for (int i = 0; i < OUTSIDE_WRITERS; i++) {
-        writers[i] =
-            (writer){.world = world, .sql = sql_open(&world->backends), .dice = split_dice(dice)};
+        writers[i] = (writer){
+            .world = world, .sql = outsider_open(&world->backends), .dice = split_dice(dice)};
     }
     write_stock(&writers[0]);
     kw_error error;
@@ -86,6 +92,7 @@ static void play(world *world, dice *dice) {
 
     pthread_t threads[] = {start_thread(run_instance_faults, &current.injectors[INSTANCE_INJECTOR]),
                            start_thread(run_database_faults, &current.injectors[DATABASE_INJECTOR]),
+                           start_thread(run_injector, &current.injectors[NETWORK_INJECTOR]),
                            start_thread(keep_writing_outside, &writers[0]),
                            start_thread(keep_writing_outside, &writers[1]),
                            start_thread(referee, NULL)};
@@ -94,7 +101,7 @@ static void play(world *world, dice *dice) {
         pthread_join(threads[i], NULL);
     }
     for (int i = 0; i < OUTSIDE_WRITERS; i++) {
-        sql_close(writers[i].sql);
+        test_sql_close(writers[i].sql);
     }
     stop_if_violated();
 }
@@ -118,12 +125,20 @@ void round_run(const setup *setup, uint64_t seed, unsigned seconds, tally *total
     test_server *postgres = setup->database == DATABASE_POSTGRES ? test_postgres_start(NULL) : NULL;
     world->backends = backends_create(setup->database, postgres != NULL ? postgres->url : NULL);
     world->backends.stream_feed = setup->stream_feed;
-    cache_servers_start(&current.injectors[CACHE_INJECTOR], setup->cache);
+    backends *where = &world->backends;
+    const test_server *cache =
+        cache_servers_start(&current.injectors[CACHE_INJECTOR], setup->cache);
+    network links = {
+        network_put_before(postgres, where->guards_location, sizeof where->guards_location),
+        network_put_before(cache, where->cache_url, sizeof where->cache_url)};
+    network_fill_deck(&current.injectors[NETWORK_INJECTOR], &links);
     world->began = kw_now();
 
     play(world, &dice);
 
     tally_add(total, &world->tally);
+    test_proxy_stop(links.database);
+    test_proxy_stop(links.cache);
     cache_servers_stop(&current.injectors[CACHE_INJECTOR]);
     test_server_stop(postgres);
     last_words = NULL;

@@ -56,6 +56,8 @@
     X(CACHE_KILLED, 0, "  cache killed")                                                           \
     X(CACHE_PAUSED, 0, "  cache paused")                                                           \
     X(CACHE_FLUSHED, 0, "  cache flushed")                                                         \
+    X(NETWORK_DELAYED, 0, "  network delayed")                                                     \
+    X(NETWORK_SILENT, 0, "  network silent")                                                       \
     X(RESHARDED, 0, "  live reshard")                                                              \
     X(FAILED_OVER, 0, "  failover")
 

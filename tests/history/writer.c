@@ -48,27 +48,27 @@ static void add_write(writer *writer, transaction *work, uint32_t key) {
 /* Doing it twice does no harm, so a transaction whose outcome is unknown can be repeated. */
 static bool try_write(writer *writer, uint32_t write, const char *key) {
     if (!writer->world->ledger.writes[write].leaves_row) {
-        return sql_try(writer->sql, "DELETE FROM " TABLE " WHERE id = '%s'", key);
+        return test_sql_try(writer->sql, "DELETE FROM " TABLE " WHERE id = '%s'", key);
     }
     char value[VALUE_SIZE];
     value_of_write(value, write);
-    return sql_try(writer->sql, UPSERT, key, value);
+    return outsider_upsert(writer->sql, key, value);
 }
 
 /* Some stay open for a while, so that they commit out of order and across whole rebuilds. */
 static bool try_transaction(writer *writer, const transaction *work) {
-    bool done = sql_begin(writer->sql);
+    bool done = outsider_begin(writer->sql);
     for (size_t i = 0; done && i < work->count; i++) {
         done = try_write(writer, work->writes[i], work->key_texts[i]);
     }
     if (done && one_in(&writer->dice, 100)) {
         sleep_up_to(&writer->dice, 2 * MAX_LAG);
     }
-    if (done && sql_try(writer->sql, "COMMIT")) {
+    if (done && test_sql_try(writer->sql, "COMMIT")) {
         return true;
     }
-    note(writer->world, "a writer tries again: %s", sql_error(writer->sql));
-    (void)sql_try(writer->sql, "ROLLBACK");
+    note(writer->world, "a writer tries again: %s", test_sql_error(writer->sql));
+    (void)test_sql_try(writer->sql, "ROLLBACK");
     return false;
 }
 
@@ -96,7 +96,7 @@ static void commit_some_writes(writer *writer, transaction *work) {
 
 void write_stock(writer *writer) {
     world *world = writer->world;
-    bool done = sql_begin(writer->sql);
+    bool done = outsider_begin(writer->sql);
     for (uint32_t key = 1; done && key <= STOCK_KEYS; key++) {
         char text[KEY_SIZE];
         spell_key(text, key, world->backends.database, &writer->dice);
@@ -105,8 +105,8 @@ void write_stock(writer *writer) {
         record_commit(world, write, world->began);
         ledger_reached_feed(&world->ledger, write, world->began - MAX_LAG);
     }
-    if (!done || !sql_try(writer->sql, "COMMIT")) {
-        die("cannot fill the table: %s", sql_error(writer->sql));
+    if (!done || !test_sql_try(writer->sql, "COMMIT")) {
+        die("cannot fill the table: %s", test_sql_error(writer->sql));
     }
     world->frontier = STOCK_KEYS + 1;
 }

@@ -2,13 +2,13 @@
 #ifndef HISTORY_WRITER_H
 #define HISTORY_WRITER_H
 
+#include "outsider.h"
 #include "reader.h"
-#include "sql.h"
 
 /* For one thread. */
 typedef struct writer {
     world *world;
-    sql *sql;
+    test_sql *sql;
     dice dice;
     tally tally;
 } writer;

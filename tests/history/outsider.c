@@ -1,0 +1,68 @@
+#include "outsider.h"
+
+/* What PostgreSQL lists as the application_name of these sessions. */
+#define APPLICATION "outsider"
+
+test_sql *outsider_open(const backends *backends) {
+    static const char *const settings[] = {
+        [TEST_SQLITE] = "PRAGMA journal_mode = WAL",
+        [TEST_POSTGRES] = "SET application_name = " APPLICATION,
+        [TEST_MYSQL] = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"};
+    test_sql *session = test_sql_open(backends->location);
+    if (!test_sql_try(session, "%s", settings[test_sql_dialect(session)])) {
+        die("cannot open %s: %s", backends->location, test_sql_error(session));
+    }
+    return session;
+}
+
+bool outsider_begin(test_sql *session) {
+    return test_sql_try(session,
+                        test_sql_dialect(session) == TEST_SQLITE ? "BEGIN IMMEDIATE" : "BEGIN");
+}
+
+bool outsider_upsert(test_sql *session, const char *key, const char *value) {
+    return test_sql_try(session, "INSERT INTO " TABLE " VALUES ('%s', '%s') %s", key, value,
+                        test_sql_dialect(session) == TEST_MYSQL
+                            ? "ON DUPLICATE KEY UPDATE body = VALUES(body)"
+                            : "ON CONFLICT (id) DO UPDATE SET body = excluded.body");
+}
+
+/* Runs the statement that the query for this kind of database writes. */
+static bool run_generated(test_sql *session, const char *const queries[]) {
+    return test_sql_try(session, "%s", queries[test_sql_dialect(session)]) &&
+           test_sql_value(session)[0] != '\0' &&
+           test_sql_try(session, "%s", test_sql_value(session));
+}
+
+// clang-format off
+bool outsider_prune_log(test_sql *session) {
+    static const char *const queries[] = {
+        [TEST_SQLITE] =
+            "SELECT printf('DELETE FROM \"%w\" WHERE seq < (SELECT max(seq) FROM \"%w\")', name, name)"
+            " FROM sqlite_schema WHERE type = 'table' AND name = 'keyweir:" TABLE ":id'",
+        [TEST_POSTGRES] =
+            "SELECT format('DELETE FROM %I', tablename) FROM pg_tables"
+            " WHERE tablename LIKE 'keyweir_" TABLE "_%_changes'"};
+    return run_generated(session, queries);
+}
+
+bool outsider_drop_a_trigger(test_sql *session) {
+    static const char *const queries[] = {
+        [TEST_SQLITE] =
+            "SELECT printf('DROP TRIGGER \"%w\"', name) FROM sqlite_schema"
+            " WHERE type = 'trigger' ORDER BY random()",
+        [TEST_POSTGRES] =
+            "SELECT format('DROP TRIGGER %I ON " TABLE "', tgname) FROM pg_trigger"
+            " WHERE tgrelid = '" TABLE "'::regclass ORDER BY random()",
+        [TEST_MYSQL] =
+            "SELECT CONCAT('DROP TRIGGER `', trigger_name, '`') FROM information_schema.triggers"
+            " WHERE event_object_table = '" TABLE "' ORDER BY RAND()"};
+    return run_generated(session, queries);
+}
+
+bool outsider_end_sessions(test_sql *session) {
+    return test_sql_try(session,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE backend_type = 'client backend' AND application_name <> '" APPLICATION "'");
+}
+// clang-format on
