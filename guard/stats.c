@@ -3,14 +3,6 @@
 
 #include "base/compatibility.h"
 
-static void report_observed_rate(kw_stats *stats) {
-    /* The counters are not read at one instant, so the difference may briefly be negative. */
-    const double stopped = (double)(stats->filter_rejections + stats->shadow_rejections) -
-                           (double)stats->spelling_rejections;
-    const double passed = (double)stats->false_positives;
-    stats->observed_error_ratio = passed > 0 ? passed / (passed + (stopped > 0 ? stopped : 0)) : 0;
-}
-
 kw_status kw_guard_stats(kw_guard *guard, kw_stats *stats, kw_error *error) {
     const kw_status status = kw_guard_admit(guard, error);
     if (status != KW_OK) {
@@ -27,6 +19,5 @@ kw_status kw_guard_stats(kw_guard *guard, kw_stats *stats, kw_error *error) {
     all.remembered_misses = kw_misses_count(&guard->gate.misses);
     kw_trust_report(&guard->gate.trust, &all);
     kw_generations_report(&guard->gate.generations, &all);
-    report_observed_rate(&all);
     return kw_report_copy(stats, &all, sizeof all, "kw_stats", error);
 }

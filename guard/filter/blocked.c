@@ -120,14 +120,6 @@ const kw_kind kw_blocked_kind = {
     .measure = measure,
 };
 
-uint64_t kw_filter_prepare_add(const kw_filter *filter, kw_bytes key) {
-    return filter->kernel->prepare_add(filter, key);
-}
-
-void kw_filter_add_exclusive(kw_filter *filter, const uint64_t *prepared, size_t count) {
-    filter->kernel->add_exclusive(filter, prepared, count);
-}
-
 uint64_t kw_filter_bytes(const kw_filter *filter) {
     return filter->table.count * sizeof(uint64_t);
 }

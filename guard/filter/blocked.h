@@ -32,7 +32,7 @@ KW_ALWAYS_INLINE uint64_t *kw_block_of(const kw_filter *filter, uint32_t stage, 
 typedef struct kw_kernel {
     const char *name;
     kw_key_calls calls;
-    uint64_t (*prepare_add)(const kw_filter *filter, kw_bytes key);
+    /* Adds 64-bit hashes without atomics, so no other thread may touch the bits meanwhile. */
     void (*add_exclusive)(kw_filter *filter, const uint64_t *hashes, size_t count);
     /* For layers of a scalable filter, which come with a 128-bit hash. */
     bool (*test)(const kw_filter *filter, kw_hash hash);

@@ -178,7 +178,7 @@ KERNEL_ENTRY kw_status add(kw_filter *filter, const void *key, size_t length, bo
     return KW_OK;
 }
 
-KERNEL_ENTRY uint64_t prepare_add(const kw_filter *filter, kw_bytes key) {
+KERNEL_INLINE uint64_t prepare_add(const kw_filter *filter, kw_bytes key) {
     const uint64_t hash = hash_key(filter, key.data, key.length);
     prefetch_stages(filter, 0, widen(hash));
     return hash;
@@ -215,7 +215,6 @@ KERNEL_ENTRY void add_exclusive(kw_filter *filter, const uint64_t *hashes, size_
 static const kw_kernel kernel = {
     .name = KERNEL_NAME,
     .calls = {may_contain, may_contain_many, add, add_many},
-    .prepare_add = prepare_add,
     .add_exclusive = add_exclusive,
     .test = test,
     .add = add_hash,

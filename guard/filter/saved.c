@@ -1,19 +1,7 @@
-/* The body of a saved filter: a note, then one record, which may hold the records of its parts. */
-#include "filter/for_gate.h"
+/* The body of a saved filter: an empty note, then one record, which may hold those of its parts. */
 #include "filter/kinds.h"
 
 #include <stdlib.h>
-
-typedef struct saving {
-    const kw_filter *filter;
-    kw_bytes note;
-} saving;
-
-typedef struct loading {
-    kw_filter *filter;
-    void *note;
-    size_t note_length;
-} loading;
 
 void kw_shape_write(const kw_shape *shape, kw_archive *archive) {
     kw_archive_put(archive, shape->capacity);
@@ -83,72 +71,45 @@ kw_status kw_filter_read(kw_filter **filter, kw_archive *archive, kw_error *erro
     return read_record(filter, (kw_filter_kind)kind, seed, archive, error);
 }
 
-static void write_body(const void *object, kw_archive *archive) {
-    const saving *const saved = object;
-    kw_archive_put_note(archive, saved->note);
-    kw_filter_write(saved->filter, archive);
+static void write_body(const void *filter, kw_archive *archive) {
+    kw_archive_put_note(archive, (kw_bytes){0});
+    kw_filter_write(filter, archive);
 }
 
-static kw_status read_body(void *result, kw_archive *archive, kw_error *error) {
-    loading *const loaded = result;
-    const kw_status status =
-        kw_archive_get_note(archive, &loaded->note, &loaded->note_length, error);
-    return status == KW_OK ? kw_filter_read(&loaded->filter, archive, error) : status;
+/* The note is not empty in the snapshots of release 1.0, which were plain filters. */
+static kw_status read_body(void *filter, kw_archive *archive, kw_error *error) {
+    void *note = NULL;
+    size_t length = 0;
+    const kw_status status = kw_archive_get_note(archive, &note, &length, error);
+    free(note);
+    return status == KW_OK ? kw_filter_read(filter, archive, error) : status;
 }
 
-/* Hands over the filter if loading went well, and frees the rest. */
-static kw_status hand_over(kw_filter **filter, loading *loaded, kw_status status) {
-    free(loaded->note);
+static kw_status keep_if_loaded(kw_filter **filter, kw_status status) {
     if (status != KW_OK) {
-        kw_filter_close(loaded->filter);
+        kw_filter_close(*filter);
+        *filter = NULL;
     }
-    *filter = status == KW_OK ? loaded->filter : NULL;
     return status;
 }
 
-kw_status kw_filter_save_noted(const kw_filter *filter, kw_bytes note, const char *path,
-                               kw_error *error) {
-    return kw_save_file(KW_CONTENT_FILTER, write_body, &(saving){filter, note}, path, error);
-}
-
 kw_status kw_filter_save(const kw_filter *filter, const char *path, kw_error *error) {
-    return kw_filter_save_noted(filter, (kw_bytes){0}, path, error);
+    return kw_save_file(KW_CONTENT_FILTER, write_body, filter, path, error);
 }
 
 kw_status kw_filter_save_buffer(const kw_filter *filter, void **data, size_t *length,
                                 kw_error *error) {
-    return kw_save_buffer(KW_CONTENT_FILTER, write_body, &(saving){.filter = filter}, data, length,
-                          error);
-}
-
-kw_status kw_filter_load_noted(kw_filter **filter, void **note, size_t *note_length,
-                               const char *path, kw_error *error) {
-    loading loaded = {0};
-    kw_status status = kw_load_file(KW_CONTENT_FILTER, read_body, &loaded, path, error);
-    if (status == KW_OK && loaded.filter->shape.kind != KW_FILTER_BLOCKED) {
-        status = kw_fail(error, KW_ERR_CORRUPT, "%s holds a %s filter, not a blocked one", path,
-                         loaded.filter->kind->name);
-    }
-    *note = NULL;
-    *note_length = 0;
-    if (status == KW_OK) {
-        *note = loaded.note;
-        *note_length = loaded.note_length;
-        loaded.note = NULL;
-    }
-    return hand_over(filter, &loaded, status);
+    return kw_save_buffer(KW_CONTENT_FILTER, write_body, filter, data, length, error);
 }
 
 kw_status kw_filter_load(kw_filter **filter, const char *path, kw_error *error) {
-    loading loaded = {0};
-    const kw_status status = kw_load_file(KW_CONTENT_FILTER, read_body, &loaded, path, error);
-    return hand_over(filter, &loaded, status);
+    *filter = NULL;
+    return keep_if_loaded(filter, kw_load_file(KW_CONTENT_FILTER, read_body, filter, path, error));
 }
 
 kw_status kw_filter_load_buffer(kw_filter **filter, const void *data, size_t length,
                                 kw_error *error) {
-    loading loaded = {0};
-    const kw_status status =
-        kw_load_buffer(KW_CONTENT_FILTER, read_body, &loaded, (kw_bytes){data, length}, error);
-    return hand_over(filter, &loaded, status);
+    *filter = NULL;
+    return keep_if_loaded(filter, kw_load_buffer(KW_CONTENT_FILTER, read_body, filter,
+                                                 (kw_bytes){data, length}, error));
 }

@@ -41,15 +41,48 @@ kw_status kw_gate_spell(kw_gate *gate, kw_bytes spelled, char *scratch, kw_key *
     return status;
 }
 
+bool kw_gate_was_deleted(kw_gate *gate, kw_key key) {
+    kw_record *own = kw_records_own(&gate->setup->records);
+    uint64_t ticket = 0;
+    const kw_generation *filter = kw_generations_read_begin(&gate->generations, own, &ticket);
+    const bool deleted = filter != NULL && kw_generation_seems_deleted(filter, key.bytes);
+    kw_generations_read_end(&gate->generations, own, ticket);
+    return deleted;
+}
+
+void kw_gate_false_positive(kw_gate *gate) {
+    kw_count(gate->setup, KW_COUNTER_false_positives, 1);
+    if (kw_generations_false_positive(&gate->generations)) {
+        kw_gate_wake_rebuilder(gate);
+    }
+}
+
+/* With no lock held. A filter that lacks the key loses its trust here, before the change is owed to
+ * any lookup. The cache and the misses have heard of the change, so they stay. */
+static void act_on_add(kw_gate *gate, kw_added added, const kw_error *error) {
+    if (added == KW_NOT_ADDED) {
+        kw_stripes_each(&gate->stripes, kw_lock);
+        kw_trust_move(&gate->trust, KW_FILTER_SAVED, KW_FILTER_INCOMPLETE);
+        kw_generations_reset(&gate->generations);
+        kw_stripes_each(&gate->stripes, kw_unlock);
+        kw_snapshot_discard(&gate->snapshot);
+        kw_log(gate->setup, KW_TOPIC_REBUILD_FAILED,
+               "the filter could not take a key, and rejects nothing until it is rebuilt: %s",
+               error->message);
+    }
+    if (added != KW_ADDED) {
+        kw_gate_wake_rebuilder(gate);
+    }
+}
+
 void kw_gate_changed(kw_gate *gate, kw_key key, kw_change change) {
+    kw_error error;
     kw_lock(kw_gate_lock_of(gate, key));
-    const bool rebuild_due = kw_generations_add(&gate->generations, key.bytes, change);
+    const kw_added added = kw_generations_add(&gate->generations, key.bytes, change, &error);
     kw_misses_forget(&gate->misses, key);
     gate->listener.changed(gate->listener.context, key);
     kw_unlock(kw_gate_lock_of(gate, key));
-    if (rebuild_due) {
-        kw_gate_wake_rebuilder(gate);
-    }
+    act_on_add(gate, added, &error);
 }
 
 void kw_gate_reported(kw_gate *gate, kw_key key, kw_change change) {
@@ -94,9 +127,11 @@ void kw_gate_applied(kw_gate *gate) {
 }
 
 void kw_gate_saved_add(kw_gate *gate, kw_key key, kw_change change) {
+    kw_error error;
     kw_lock(kw_gate_lock_of(gate, key));
-    (void)kw_generations_add(&gate->generations, key.bytes, change);
+    const kw_added added = kw_generations_add(&gate->generations, key.bytes, change, &error);
     kw_unlock(kw_gate_lock_of(gate, key));
+    act_on_add(gate, added, &error);
 }
 
 void kw_gate_saved_decide(kw_gate *gate, kw_filter_state state) {

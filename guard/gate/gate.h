@@ -57,8 +57,8 @@ static inline bool kw_gate_has_filter(const kw_gate *gate) {
 /* Only once there is known to be a filter. */
 static inline bool kw_gate_filter_passes(kw_gate *gate, kw_record *own, kw_bytes key) {
     uint64_t ticket = 0;
-    const kw_filter *filter = kw_generations_read_begin(&gate->generations, own, &ticket);
-    const bool passes = kw_filter_may_contain(filter, key.data, key.length);
+    const kw_generation *filter = kw_generations_read_begin(&gate->generations, own, &ticket);
+    const bool passes = kw_generation_passes(filter, key);
     kw_generations_read_end(&gate->generations, own, ticket);
     return passes;
 }
@@ -66,10 +66,16 @@ static inline bool kw_gate_filter_passes(kw_gate *gate, kw_record *own, kw_bytes
 static inline void kw_gate_filter_passes_many(kw_gate *gate, kw_record *own, const kw_bytes *keys,
                                               size_t count, bool *passes) {
     uint64_t ticket = 0;
-    const kw_filter *filter = kw_generations_read_begin(&gate->generations, own, &ticket);
-    kw_filter_may_contain_many(filter, keys, count, passes);
+    const kw_generation *filter = kw_generations_read_begin(&gate->generations, own, &ticket);
+    kw_generation_passes_many(filter, keys, count, passes);
     kw_generations_read_end(&gate->generations, own, ticket);
 }
+
+/* Whether the key's last change seems to have been a delete, so that its load can wait. */
+bool kw_gate_was_deleted(kw_gate *gate, kw_key key);
+
+/* With no lock held: a load found no row for a key that the filter passed. */
+void kw_gate_false_positive(kw_gate *gate);
 
 /* Spells a key that the application reports, into `scratch` of KW_SCRATCH_BYTES. KW_ABSENT means
  * that there is nothing to do for it. After a failure, it has done kw_gate_reported_all. */

@@ -4,39 +4,35 @@
 
 #include "gate/stripes.h"
 #include "gate/trust.h"
+#include "generation/generation.h"
 
-#include <keyweir/filter.h>
-
-/* A filter and what is known of its contents. */
-typedef struct kw_generation_info {
-    kw_filter *filter;
-    uint64_t capacity;
-    uint64_t keys;
+/* The filter in use, or all zeros if there is none. */
+typedef struct kw_current_filter {
+    const kw_generation *generation; /* valid only between pin and unpin */
+    kw_generation_info info;
     kw_instant began; /* its scan */
-} kw_generation_info;
+} kw_current_filter;
 
 typedef struct kw_generations {
-    _Atomic(kw_filter *) current;
+    _Atomic(kw_generation *) current;
     kw_setup *setup;
     kw_stripes *stripes;
     kw_trust *trust;
 
     /* Written under all the stripe locks, so any one of them is enough for reading. */
-    kw_filter *next;
-    uint64_t capacity;
+    kw_generation *next;
+    uint64_t base_keys;
+    uint64_t capacity;       /* the keys that the current filter may grow to before a rebuild */
+    uint64_t stopped_before; /* absent keys that earlier filters stopped */
     _Atomic kw_instant began;
     _Atomic uint64_t resets;
 
-    /* Of the current filter and of the next: keys in it, and deletes since its scan began. */
-    alignas(KW_CACHE_LINE) _Atomic uint64_t keys;
-    _Atomic uint64_t deletes;
-    _Atomic uint64_t next_keys;
-    _Atomic uint64_t next_deletes;
-    atomic_bool needs_rebuild; /* because of deletes or growth */
+    alignas(KW_CACHE_LINE) _Atomic uint64_t false_positives; /* of the current filter */
+    atomic_bool needs_rebuild; /* because of deletes, growth or false positives */
 
-    kw_filter *stranded; /* retired when its readers could not be waited for, so kept until close */
-    pthread_mutex_t next_lock; /* around every add to `next`, so that the scan needs no atomics */
-    pthread_mutex_t pin_lock;  /* no filter is freed while this is held */
+    /* Retired when its readers could not be waited for, so kept until close. */
+    kw_generation *stranded;
+    pthread_mutex_t pin_lock; /* no filter is freed while this is held */
 } kw_generations;
 
 void kw_generations_init(kw_generations *all, kw_setup *setup, kw_stripes *stripes,
@@ -44,8 +40,8 @@ void kw_generations_init(kw_generations *all, kw_setup *setup, kw_stripes *strip
 void kw_generations_destroy(kw_generations *all);
 
 /* Between these two the filter that was returned is not freed. `own` is the thread's record. */
-static inline const kw_filter *kw_generations_read_begin(kw_generations *all, kw_record *own,
-                                                         uint64_t *ticket) {
+static inline const kw_generation *kw_generations_read_begin(kw_generations *all, kw_record *own,
+                                                             uint64_t *ticket) {
     if (own != NULL) {
         *ticket = kw_read_begin(&all->setup->records, own);
     } else {
@@ -62,8 +58,18 @@ static inline void kw_generations_read_end(kw_generations *all, kw_record *own, 
     }
 }
 
-/* Under the key's stripe lock. Returns whether this is the change that calls for a rebuild. */
-bool kw_generations_add(kw_generations *all, kw_bytes key, kw_change change);
+typedef enum kw_added {
+    KW_ADDED,
+    KW_ADDED_AND_REBUILD_DUE, /* this is the change that calls for an early rebuild */
+    KW_NOT_ADDED              /* a filter could not grow: the caller has to reset */
+} kw_added;
+
+/* Under the key's stripe lock. `error` is filled with KW_NOT_ADDED. */
+kw_added kw_generations_add(kw_generations *all, kw_bytes key, kw_change change, kw_error *error);
+
+/* Notes a load that found no row for a key that the filter passed. Returns whether this is the one
+ * that calls for an early rebuild. */
+bool kw_generations_false_positive(kw_generations *all);
 
 static inline bool kw_generations_need_rebuild(const kw_generations *all) {
     return all->needs_rebuild;
@@ -80,19 +86,17 @@ static inline uint64_t kw_generations_resets(const kw_generations *all) {
     return atomic_load_explicit(&all->resets, memory_order_relaxed);
 }
 
-/* A rebuild. Begin makes `next` visible to the change step, and returns the count of resets, which
- * has to be the same at the end. Commit and abandon each take over the next filter; commit returns
- * false, and abandons, if there was a reset. */
-uint64_t kw_generations_begin(kw_generations *all, kw_filter *next);
-void kw_generations_add_scanned(kw_generations *all, const uint64_t *prepared, size_t count);
-bool kw_generations_commit(kw_generations *all, const kw_generation_info *built, uint64_t resets);
+/* A rebuild. Begin takes over `next` and makes it visible to the change step. It returns the count
+ * of resets, which has to be the same at the end. Commit needs `next` to be sealed by then; it
+ * returns false, and abandons, if there was a reset. */
+uint64_t kw_generations_begin(kw_generations *all, kw_generation *next);
+bool kw_generations_commit(kw_generations *all, kw_instant scan_began, uint64_t resets);
 void kw_generations_abandon(kw_generations *all);
 
 /* Before any thread runs: takes over a filter from a file. */
-void kw_generations_start_from(kw_generations *all, const kw_generation_info *saved);
+void kw_generations_start_from(kw_generations *all, kw_generation *saved, kw_instant scan_began);
 
-/* Describes the current filter, whose pointer is valid only between pin and unpin. */
-kw_filter_state kw_generations_describe(kw_generations *all, kw_generation_info *current);
+kw_filter_state kw_generations_describe(kw_generations *all, kw_current_filter *current);
 void kw_generations_pin(kw_generations *all);
 void kw_generations_unpin(kw_generations *all);
 

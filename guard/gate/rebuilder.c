@@ -57,11 +57,11 @@ static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
                          rebuilder->cancelled_scans);
     }
     if (status == KW_OK) {
-        kw_generation_info built;
+        kw_current_filter built;
         (void)kw_generations_describe(&rebuilder->gate->generations, &built);
         kw_count(setup, KW_COUNTER_rebuilds, 1);
-        kw_log(setup, KW_TOPIC_REBUILT, "built a filter of %" PRIu64 " keys in %.3f s", built.keys,
-               kw_in_seconds(kw_now() - began));
+        kw_log(setup, KW_TOPIC_REBUILT, "built a filter of %" PRIu64 " keys in %.3f s",
+               built.info.keys, kw_in_seconds(kw_now() - began));
     } else if (status != KW_CONFLICT) {
         kw_count(setup, KW_COUNTER_rebuild_errors, 1);
         kw_log(setup, KW_TOPIC_REBUILD_FAILED, "the filter was not rebuilt: %s", error->message);

@@ -2,7 +2,6 @@
 
 #include "base/counters.h"
 #include "base/errors.h"
-#include "filter/for_gate.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -30,15 +29,13 @@ void kw_snapshot_init(kw_snapshot *snapshot, kw_setup *setup, kw_generations *ge
     *snapshot = (kw_snapshot){.setup = setup, .generations = generations, .trust = trust};
 }
 
-static kw_status adopt(kw_snapshot *snapshot, kw_filter *filter, kw_bytes stored, kw_cursor *cursor,
+static kw_status adopt(kw_snapshot *snapshot, const kw_loaded_generation *loaded, kw_cursor *cursor,
                        kw_error *error) {
     const kw_setup *setup = snapshot->setup;
+    const kw_generation_info info = kw_generation_describe(loaded->generation);
     kw_snapshot_note note = {0};
-    kw_filter_info info = KW_FILTER_INFO_INIT;
-    kw_status status = kw_snapshot_note_parse(stored, &note, error);
-    if (status == KW_OK) {
-        status = kw_filter_describe(filter, &info, error);
-    }
+    const kw_status status =
+        kw_snapshot_note_parse((kw_bytes){loaded->note, loaded->note_length}, &note, error);
     if (status != KW_OK) {
         return status;
     }
@@ -49,36 +46,36 @@ static kw_status adopt(kw_snapshot *snapshot, kw_filter *filter, kw_bytes stored
     if (info.error_rate != setup->options.error_rate) {
         return kw_fail(error, KW_ERR_INVALID, "it was made for another error_rate");
     }
+    if (setup->options.force_bloom && info.bitmap_keys > 0) {
+        return kw_fail(error, KW_ERR_INVALID, "it has a bitmap, which force_bloom rules out");
+    }
     if (!setup->options.sole_writer && kw_cursor_set(cursor, note.cursor) != KW_OK) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for its cursor");
     }
     const kw_duration age = kw_max(0, kw_clock_wall(&setup->clock) - note.began);
-    const kw_generation_info saved = {filter, info.capacity, note.keys,
-                                      kw_clock_now(&setup->clock) - age};
-    kw_generations_start_from(snapshot->generations, &saved);
+    kw_generations_start_from(snapshot->generations, loaded->generation,
+                              kw_clock_now(&setup->clock) - age);
     return KW_OK;
 }
 
 void kw_snapshot_load(kw_snapshot *snapshot, kw_cursor *cursor) {
     kw_setup *setup = snapshot->setup;
-    kw_filter *filter = NULL;
-    void *note = NULL;
-    size_t length = 0;
+    kw_loaded_generation loaded;
     kw_error error;
-    kw_status status = kw_filter_load_noted(&filter, &note, &length, setup->snapshot_path, &error);
+    kw_status status = kw_generation_load(&loaded, setup->snapshot_path, &error);
     if (status == KW_OK) {
-        status = adopt(snapshot, filter, (kw_bytes){note, length}, cursor, &error);
-        free(note);
+        status = adopt(snapshot, &loaded, cursor, &error);
+        free(loaded.note);
     }
     if (status != KW_OK && status != KW_ABSENT) {
-        kw_filter_close(filter);
+        kw_generation_close(loaded.generation);
         kw_count(setup, KW_COUNTER_snapshot_errors, 1);
         kw_log(setup, KW_TOPIC_SNAPSHOT, "scanning instead of using the saved filter %s: %s",
                setup->snapshot_path, error.message);
     }
 }
 
-static kw_status write_file(const kw_setup *setup, const kw_generation_info *current,
+static kw_status write_file(const kw_setup *setup, const kw_current_filter *current,
                             kw_bytes cursor, kw_error *error) {
     const size_t length = AT_CURSOR + cursor.length;
     uint8_t *note = malloc(length);
@@ -88,11 +85,11 @@ static kw_status write_file(const kw_setup *setup, const kw_generation_info *cur
     const kw_duration age = kw_clock_now(&setup->clock) - current->began;
     kw_put_u64(note + AT_VERSION, NOTE_VERSION);
     kw_put_u64(note + AT_IDENTITY, setup->identity);
-    kw_put_u64(note + AT_KEYS, current->keys);
+    kw_put_u64(note + AT_KEYS, current->info.keys);
     kw_put_u64(note + AT_BEGAN, (uint64_t)kw_max(0, kw_clock_wall(&setup->clock) - age));
     kw_bytes_copy(note + AT_CURSOR, cursor);
-    const kw_status status = kw_filter_save_noted(current->filter, (kw_bytes){note, length},
-                                                  setup->snapshot_path, error);
+    const kw_status status = kw_generation_save(current->generation, (kw_bytes){note, length},
+                                                setup->snapshot_path, error);
     free(note);
     return status;
 }
@@ -104,7 +101,7 @@ static kw_status save(kw_snapshot *snapshot, kw_error *error) {
     if (kw_trust_position(snapshot->trust, &cursor) != KW_OK) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory");
     }
-    kw_generation_info current;
+    kw_current_filter current;
     const kw_status status =
         kw_generations_describe(snapshot->generations, &current) == KW_FILTER_COMPLETE
             ? write_file(snapshot->setup, &current, kw_cursor_bytes(&cursor), error)

@@ -91,6 +91,7 @@ static kw_status spell_nocase(void *context, kw_bytes key, char *scratch, kw_byt
 }
 
 void kw_spelling_choose(kw_source *source) {
+    source->integer_keys |= source->key_kind == KW_KEY_INT64 || source->key_kind == KW_KEY_UINT64;
     if (source->key_kind == KW_KEY_INT64) {
         source->spell = spell_int64;
     } else if (source->key_kind == KW_KEY_UINT64) {

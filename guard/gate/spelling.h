@@ -61,4 +61,10 @@ static inline kw_bytes kw_key_of_integer(kw_key_kind kind, int64_t integer, char
 /* False unless it is a spelling that KW_KEY_INT64 accepts. */
 bool kw_int64_parse(kw_bytes text, int64_t *number);
 
+/* Whether the number, as kw_key_of_integer reads it, is known to be canonical in signed decimal.
+ * The filter can then be given the number itself. */
+static inline bool kw_is_own_spelling(const kw_source *source, int64_t number) {
+    return source->integer_keys && (number >= 0 || source->key_kind != KW_KEY_UINT64);
+}
+
 #endif

@@ -143,6 +143,11 @@ kw_status kw_generation_add(kw_generation *generation, kw_bytes key, kw_change c
     return status;
 }
 
+/* Flattening pulls XXH3 in, so that a short key is hashed without a call. */
+__attribute__((flatten)) bool kw_generation_passes(const kw_generation *generation, kw_bytes key) {
+    return kw_generation_has(generation, kw_probe_of(&generation->hasher, key));
+}
+
 void kw_generation_passes_many(const kw_generation *generation, const kw_bytes *keys, size_t count,
                                bool *answers) {
     kw_probe probes[BATCH];

@@ -86,10 +86,7 @@ KW_ALWAYS_INLINE bool kw_generation_has(const kw_generation *generation, kw_prob
     return kw_base_has(&generation->base, probe) || kw_stack_has(&generation->recent, probe.hash);
 }
 
-KW_ALWAYS_INLINE bool kw_generation_passes(const kw_generation *generation, kw_bytes key) {
-    return kw_generation_has(generation, kw_probe_of(&generation->hasher, key));
-}
-
+bool kw_generation_passes(const kw_generation *generation, kw_bytes key);
 void kw_generation_passes_many(const kw_generation *generation, const kw_bytes *keys, size_t count,
                                bool *answers);
 

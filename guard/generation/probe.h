@@ -3,7 +3,7 @@
 #ifndef KW_GENERATION_PROBE_H
 #define KW_GENERATION_PROBE_H
 
-#include "base/bytes.h"
+#include "base/decimal.h"
 #include "filter/hash.h"
 
 typedef struct kw_key_hasher {
@@ -21,13 +21,11 @@ typedef struct kw_probe {
 
 /* The value of eight decimal digits, or UINT64_MAX if one of the characters is not a digit. */
 KW_ALWAYS_INLINE uint64_t kw_eight_digits_value(const uint8_t *characters) {
-    const uint64_t each = UINT64_C(0x0101010101010101);
     const uint64_t bytes = kw_get_u64(characters);
-    const uint64_t digits = bytes - '0' * each;
-    /* Below '0' the difference borrows, and above '9' the sum reaches the top bit. */
-    if (((digits | (bytes + (0x7f - '9') * each)) & 0x80 * each) != 0) {
+    if (!kw_decimal_are_digits(bytes)) {
         return UINT64_MAX;
     }
+    const uint64_t digits = bytes - '0' * KW_EACH_BYTE;
     const uint64_t pairs = (digits * 10 + (digits >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
     const uint64_t fours = (pairs * 100 + (pairs >> 16)) & UINT64_C(0x0000ffff0000ffff);
     return (uint32_t)(fours * 10000 + (fours >> 32));

@@ -128,8 +128,9 @@ static void count_load(kw_readthrough *through, const kw_lookup *lookup, const k
     const kw_status status = lookup->loading.status;
     kw_count(setup, KW_COUNTER_database_loads, 1);
     kw_count(setup, KW_COUNTER_refreshes, lookup->state == KW_CACHED_AGING_VALUE);
-    kw_count(setup, KW_COUNTER_false_positives,
-             status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED);
+    if (status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED) {
+        kw_gate_false_positive(through->gate);
+    }
     if (status < 0) {
         kw_count(setup, KW_COUNTER_load_errors, 1);
         kw_log(setup, KW_TOPIC_LOAD_FAILED, "%s", error->message);
@@ -179,8 +180,9 @@ static void call_source(kw_batch *batch, size_t count, kw_error *error) {
     }
 }
 
-static bool is_likely_to_exist(const kw_lookup *lookup) {
-    return lookup->verdict != KW_VERDICT_SUSPECT;
+static bool is_likely_to_exist(kw_readthrough *through, const kw_lookup *lookup) {
+    return lookup->verdict != KW_VERDICT_SUSPECT &&
+           !kw_gate_was_deleted(through->gate, kw_lookup_key(lookup, through));
 }
 
 /* Gives every leader its outcome. Returns whether all of them only refresh a good value. */
@@ -189,7 +191,7 @@ static bool load(kw_batch *batch, kw_error *error) {
     kw_priority priority = KW_PRIORITY_LOW;
     bool only_refreshes = true;
     FOR_EACH_LEADER (lookup, batch) {
-        if (priority == KW_PRIORITY_LOW && is_likely_to_exist(lookup)) {
+        if (priority == KW_PRIORITY_LOW && is_likely_to_exist(through, lookup)) {
             priority = KW_PRIORITY_NORMAL;
         }
         only_refreshes &= lookup->state == KW_CACHED_AGING_VALUE;

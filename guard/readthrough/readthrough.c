@@ -7,6 +7,7 @@ kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate 
                               kw_error *error) {
     kw_monitor *work = &through->janitor_work;
     through->setup = setup;
+    through->gate = gate;
     through->client = (kw_client){.setup = setup, .breaker = &through->breaker};
     through->janitor = (kw_janitor){.setup = setup,
                                     .client = &through->client,

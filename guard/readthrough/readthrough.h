@@ -10,6 +10,7 @@
 
 typedef struct kw_readthrough {
     kw_setup *setup;
+    kw_gate *gate;
     kw_prefix prefix;
     kw_client client;
     kw_breaker breaker;

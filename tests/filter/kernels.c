@@ -68,9 +68,9 @@ static void check_kernel(const kw_kernel *kernel, double rate) {
     }
     static uint64_t prepared[KEYS / 2];
     for (size_t i = 0; i < KEYS / 2; i++) {
-        prepared[i] = kw_filter_prepare_add(filters[EXCLUSIVE], keys[i]);
+        prepared[i] = kw_hash64(&reference->hasher, keys[i].data, keys[i].length);
     }
-    kw_filter_add_exclusive(filters[EXCLUSIVE], prepared, KEYS / 2);
+    kernel->add_exclusive(filters[EXCLUSIVE], prepared, KEYS / 2);
     require(kw_filter_add_many(filters[BATCHED], keys, KEYS / 2, answers, NULL) == KW_OK);
     for (size_t i = 0; i < KEYS / 2; i++) {
         bool expected;

@@ -248,31 +248,18 @@ static void test_file_errors_name_the_file_and_leave_nothing_behind(void **state
     kw_filter_close(filter);
 }
 
-static void test_a_note_travels_with_a_private_file(void **state) {
+static void test_a_saved_file_is_private(void **state) {
     (void)state;
     kw_filter *filter = open_kind(KW_FILTER_BLOCKED, 1000, 0.001);
     assert_int_equal(kw_filter_add(filter, "key", 3, NULL, NULL), KW_OK);
     assert_int_equal(kw_filter_bytes(filter), describe(filter).bytes);
     assert_true(kw_filter_rate_at(filter, 1000) <= 0.001);
     assert_true(kw_filter_rate_at(filter, 1050) > 0.001);
-    assert_int_equal(kw_filter_save_noted(filter, (kw_bytes){"a\0b", 3}, path, NULL), KW_OK);
+    assert_int_equal(kw_filter_save(filter, path, NULL), KW_OK);
     kw_filter_close(filter);
     struct stat facts;
     assert_int_equal(stat(path, &facts), 0);
     assert_int_equal(facts.st_mode & 0777, 0600);
-
-    void *note;
-    size_t length;
-    assert_int_equal(kw_filter_load_noted(&filter, &note, &length, path, NULL), KW_OK);
-    assert_int_equal(length, 3);
-    assert_memory_equal(note, "a\0b", 3);
-    assert_true(kw_filter_may_contain(filter, "key", 3));
-    free(note);
-    kw_filter_close(filter);
-    assert_int_equal(
-        kw_filter_load_noted(&filter, &note, &length, sample_path(KW_FILTER_CUCKOO), NULL),
-        KW_ERR_CORRUPT);
-    assert_null(note);
 }
 
 static bool worked(kw_status status) {
@@ -357,7 +344,7 @@ int main(void) {
         cmocka_unit_test(test_a_small_file_cannot_claim_a_large_table),
         cmocka_unit_test(test_a_window_cannot_claim_more_than_its_periods_show),
         cmocka_unit_test(test_file_errors_name_the_file_and_leave_nothing_behind),
-        cmocka_unit_test(test_a_note_travels_with_a_private_file),
+        cmocka_unit_test(test_a_saved_file_is_private),
         cmocka_unit_test(test_every_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);

@@ -19,7 +19,7 @@ add_guard_test(sweeps failing_allocator)
 # These stop a thread between two steps of the library, by wrapping calls from one file to another.
 add_guard_test(ordering)
 target_link_options(test_guard_ordering PRIVATE
-  LINKER:--wrap=kw_filter_add,--wrap=kw_filter_may_contain,--wrap=kw_flights_detach
-  LINKER:--wrap=kw_filter_close,--wrap=syscall)
+  LINKER:--wrap=kw_generation_add,--wrap=kw_generation_passes,--wrap=kw_flights_detach
+  LINKER:--wrap=kw_generation_close,--wrap=syscall)
 add_guard_test(rejection failing_allocator)
 target_link_options(test_guard_rejection PRIVATE LINKER:--wrap=pthread_mutex_lock)

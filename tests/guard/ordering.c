@@ -1,6 +1,7 @@
 /* Rules about the order of steps that no callback lies between. */
 #include "rig.h"
 
+#include "generation/generation.h"
 #include "readthrough/flights.h"
 
 #include <errno.h>
@@ -8,24 +9,25 @@
 #include <sys/syscall.h>
 
 static cue after_filter_add, after_filter_read, before_detach;
-static atomic_bool membarrier_refused;
+static atomic_bool membarrier_refused, adds_fail;
 static atomic_int filters_closed;
 
-kw_status __real_kw_filter_add(kw_filter *, const void *, size_t, bool *, kw_error *);
-bool __real_kw_filter_may_contain(const kw_filter *, const void *, size_t);
+kw_status __real_kw_generation_add(kw_generation *, kw_bytes, kw_change, kw_error *);
+bool __real_kw_generation_passes(const kw_generation *, kw_bytes);
 void __real_kw_flights_detach(kw_flights *, kw_key);
-void __real_kw_filter_close(kw_filter *);
+void __real_kw_generation_close(kw_generation *);
 long __real_syscall(long, ...);
 
-kw_status __wrap_kw_filter_add(kw_filter *filter, const void *key, size_t length, bool *was_new,
-                               kw_error *error) {
-    const kw_status status = __real_kw_filter_add(filter, key, length, was_new, error);
+kw_status __wrap_kw_generation_add(kw_generation *filter, kw_bytes key, kw_change change,
+                                   kw_error *error) {
+    const kw_status status = adds_fail ? kw_fail(error, KW_ERR_MEMORY, "no room")
+                                       : __real_kw_generation_add(filter, key, change, error);
     cue_pass(&after_filter_add);
     return status;
 }
 
-bool __wrap_kw_filter_may_contain(const kw_filter *filter, const void *key, size_t length) {
-    const bool passes = __real_kw_filter_may_contain(filter, key, length);
+bool __wrap_kw_generation_passes(const kw_generation *filter, kw_bytes key) {
+    const bool passes = __real_kw_generation_passes(filter, key);
     cue_pass(&after_filter_read);
     return passes;
 }
@@ -35,9 +37,9 @@ void __wrap_kw_flights_detach(kw_flights *flights, kw_key key) {
     __real_kw_flights_detach(flights, key);
 }
 
-void __wrap_kw_filter_close(kw_filter *filter) {
+void __wrap_kw_generation_close(kw_generation *filter) {
     filters_closed += filter != NULL;
-    __real_kw_filter_close(filter);
+    __real_kw_generation_close(filter);
 }
 
 long __wrap_syscall(long number, ...) {
@@ -76,6 +78,35 @@ TEST(a_swap_waits_for_a_change_that_is_between_the_filters) {
     cue_release(&after_filter_add);
     assert_ok(finish(writer).status, NULL);
     assert_eventually(stats_of(A).rebuilds == 2);
+    assert_loaded(ask(A, 7), 1);
+}
+
+TEST(a_filter_that_cannot_take_a_key_loses_its_trust) {
+    commit(1, 1);
+    start(A);
+    assert_loaded(ask(A, 1), 1);
+    cue_arm(&A->at.before_scan);
+    adds_fail = true;
+    write_through(A, 7, 1);
+    adds_fail = false;
+    assert_loaded(ask(A, 7), 1);
+    assert_hit(ask(A, 1), 1);
+    assert_true(logged(A, "no room"));
+    cue_release(&A->at.before_scan);
+    assert_eventually(stats_of(A).filter_trusted);
+    assert_absent(ask(A, 8), KW_LAYER_FILTER);
+}
+
+TEST(a_next_filter_that_cannot_take_a_key_is_discarded) {
+    A->options.open_without_filter = true;
+    cue_arm(&A->at.after_scan);
+    start(A);
+    cue_await(&A->at.after_scan);
+    adds_fail = true;
+    write_through(A, 7, 1);
+    adds_fail = false;
+    cue_release(&A->at.after_scan);
+    assert_eventually((advance(KW_MILLISECONDS(10)), stats_of(A).filter_trusted));
     assert_loaded(ask(A, 7), 1);
 }
 
@@ -150,6 +181,8 @@ TEST(readers_that_fence_for_themselves_are_waited_for) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(a_swap_waits_for_a_change_that_is_between_the_filters),
+        rig_test(a_filter_that_cannot_take_a_key_loses_its_trust),
+        rig_test(a_next_filter_that_cannot_take_a_key_is_discarded),
         rig_test(a_flight_cannot_land_in_the_middle_of_a_change),
         rig_test(trust_is_read_before_the_filter),
         rig_test(a_filter_is_not_freed_under_a_reader),

@@ -176,9 +176,91 @@ TEST(growth_brings_a_rebuild_forward) {
     assert_true(stats_of(A).expected_error_ratio < RIG_ERROR_RATE);
 }
 
+TEST(dense_ids_get_a_bitmap_unless_that_is_ruled_out) {
+    commit_range(1, 100000, 1);
+    A->options.error_rate = B->options.error_rate = 0.001;
+    B->options.force_bloom = true;
+    start(A);
+    start(B);
+    assert_string_equal(stats_of(A).filter_kind, "bitmap");
+    assert_in_range(8 * stats_of(A).filter_bytes, 100000, 101000);
+    assert_true(stats_of(A).expected_error_ratio == 0);
+    assert_string_equal(stats_of(B).filter_kind, "bloom");
+    assert_in_range(8 * stats_of(B).filter_bytes, 1600000, 1750000);
+}
+
+TEST(a_table_that_grows_from_empty_keeps_its_rate_and_its_count) {
+    A->options.error_rate = 0.01;
+    start(A);
+    for (int id = 1; id <= 50000; id++) {
+        write_through(A, id, 1);
+    }
+    for (int id = 100000; id < 150000; id++) {
+        assert_int_equal(ask(A, id).status, KW_ABSENT);
+    }
+    const kw_stats stats = stats_of(A);
+    assert_true(stats.filter_trusted && stats.rebuilds == 1);
+    assert_in_range(stats.filter_keys, 49900, 50000);
+    assert_true(stats.observed_error_ratio < 0.01 && stats.expected_error_ratio < 0.01);
+}
+
+TEST(loads_for_rows_that_have_gone_bring_a_rebuild_forward) {
+    commit_range(1, 10000, 1);
+    A->options.early_rebuild_gap = 0;
+    start(A);
+    for (int id = 1; id <= 600; id++) {
+        write_through(A, id, 0); /* too few to call for a rebuild by themselves */
+    }
+    for (int id = 1; id <= 255; id++) {
+        assert_absent(ask(A, id), KW_LAYER_DATABASE);
+    }
+    assert_scans_stay_at(1);
+    assert_absent(ask(A, 256), KW_LAYER_DATABASE);
+    assert_eventually(stats_of(A).rebuilds == 2);
+    assert_absent(ask(A, 600), KW_LAYER_FILTER);
+}
+
+TEST(false_positives_at_the_target_rate_do_not) {
+    commit_range(1, 10000, 1);
+    A->options.early_rebuild_gap = 0;
+    A->options.error_rate = 0.05;
+    A->options.force_bloom = true;
+    start(A);
+    for (int id = 20000; id < 50000; id++) {
+        assert_int_equal(ask(A, id).status, KW_ABSENT);
+    }
+    assert_true(stats_of(A).false_positives > 1000);
+    assert_scans_stay_at(1);
+}
+
+TEST(a_flood_of_deleted_keys_leaves_loads_for_real_ones) {
+    commit_range(1, 100, 1);
+    A->options.max_loads = 4;
+    start(A);
+    for (int id = 1; id <= 6; id++) {
+        write_through(A, id, 0);
+    }
+    write_through(A, 6, 2);
+    A->loads_stall = true;
+    job *jobs[5];
+    for (int id = 1; id <= 4; id++) {
+        jobs[id - 1] = begin_ask(A, id);
+    }
+    assert_eventually(stats_of(A).loads_running + stats_of(A).loads_queued == 4);
+    assert_int_equal(stats_of(A).loads_running, 1);
+    jobs[4] = begin_ask(A, 6);
+    assert_eventually(stats_of(A).loads_running == 2);
+    A->loads_stall = false;
+    for (size_t i = 0; i < 4; i++) {
+        assert_absent(finish(jobs[i]), KW_LAYER_DATABASE);
+    }
+    assert_loaded(finish(jobs[4]), 2);
+}
+
 TEST(each_filter_has_its_own_false_positives) {
     commit_range(1, 2000, 1);
     A->options.error_rate = 0.05;
+    A->options.force_bloom = true;
     start(A);
     int fooling[20];
     for (int id = 3000, found = 0; found < 20; id++) {
@@ -189,6 +271,7 @@ TEST(each_filter_has_its_own_false_positives) {
     assert_int_equal(stats_of(A).false_positives, 20);
     assert_in_range(stats_of(A).observed_error_ratio * 1000, 3, 150);
     rebuild(A);
+    assert_true(stats_of(A).observed_error_ratio == 0);
     int still = 0;
     for (int i = 0; i < 20; i++) {
         still += ask(A, fooling[i]).layer != KW_LAYER_FILTER;
@@ -213,9 +296,9 @@ TEST(a_source_that_cannot_count_gets_a_filter_of_the_right_size) {
     assert_int_equal(stats_of(A).filter_capacity, 125000);
     assert_int_equal(stats_of(A).rebuilds, 1);
     assert_int_equal(last_scanned, 100000);
-    assert_true(progress_calls >= 4);
-    rebuild(A);
-    assert_int_equal(A->scans, 3);
+    assert_true(progress_calls >= 2);
+    assert_int_equal(A->scans, 1);
+    assert_int_equal(stats_of(A).scans, 1);
 }
 
 TEST(lookups_pass_until_the_first_filter) {
@@ -314,6 +397,11 @@ int main(void) {
         rig_test(rebuilds_follow_a_jittered_schedule),
         rig_test(deletes_bring_a_rebuild_forward_but_not_too_often),
         rig_test(growth_brings_a_rebuild_forward),
+        rig_test(dense_ids_get_a_bitmap_unless_that_is_ruled_out),
+        rig_test(a_table_that_grows_from_empty_keeps_its_rate_and_its_count),
+        rig_test(loads_for_rows_that_have_gone_bring_a_rebuild_forward),
+        rig_test(false_positives_at_the_target_rate_do_not),
+        rig_test(a_flood_of_deleted_keys_leaves_loads_for_real_ones),
         rig_test(each_filter_has_its_own_false_positives),
         rig_test(a_source_that_cannot_count_gets_a_filter_of_the_right_size),
         rig_test(lookups_pass_until_the_first_filter),

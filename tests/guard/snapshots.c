@@ -91,7 +91,7 @@ TEST(a_damaged_file_is_replaced) {
     use_feed(A);
     run_once();
     FILE *file = fopen(path, "r+e");
-    assert_int_equal(fseek(file, 500, SEEK_SET), 0);
+    assert_int_equal(fseek(file, 130, SEEK_SET), 0);
     (void)fputs("damage", file);
     (void)fclose(file);
     assert_start_scans(path);
@@ -103,7 +103,7 @@ TEST(a_damaged_file_is_replaced) {
 TEST(a_truncated_file_is_replaced) {
     use_feed(A);
     run_once();
-    assert_int_equal(truncate(path, 300), 0);
+    assert_int_equal(truncate(path, 130), 0);
     assert_start_scans(path);
 }
 
@@ -127,6 +127,26 @@ TEST(a_file_of_another_rate_is_replaced) {
     run_once();
     A->options.error_rate = RIG_ERROR_RATE / 2;
     assert_start_scans("another error_rate");
+}
+
+TEST(a_file_with_a_bitmap_is_replaced_under_force_bloom) {
+    use_feed(A);
+    run_once();
+    A->options.force_bloom = true;
+    assert_start_scans("force_bloom");
+}
+
+TEST(keys_that_changed_since_the_scan_are_saved_too) {
+    use_feed(A);
+    run_once();
+    start(A);
+    commit(5000, 1);
+    catch_up(A);
+    stop(A);
+    start(A);
+    assert_int_equal(A->scans, 0);
+    assert_int_equal(stats_of(A).filter_keys, 101);
+    assert_loaded(ask(A, 5000), 1);
 }
 
 TEST(a_saved_filter_does_not_outlive_changed_all) {
@@ -204,6 +224,8 @@ int main(void) {
         rig_test(a_file_of_another_table_is_replaced),
         rig_test(a_file_of_another_key_kind_is_replaced),
         rig_test(a_file_of_another_rate_is_replaced),
+        rig_test(a_file_with_a_bitmap_is_replaced_under_force_bloom),
+        rig_test(keys_that_changed_since_the_scan_are_saved_too),
         rig_test(a_saved_filter_does_not_outlive_changed_all),
         rig_test(a_saved_filter_does_not_outlive_a_broken_feed),
         rig_test(it_is_saved_after_a_rebuild_now_and_then_and_on_demand),

@@ -52,9 +52,9 @@ typedef struct kw_guard_options {
 
     /* The filter. */
     double error_rate;             /* false-positive target: 0.001 */
-    double headroom;               /* room for growth, as a share of the keys: 0.25; up to 100 */
+    double headroom;               /* growth that brings a rebuild forward: 0.25; up to 100 */
     kw_duration rebuild_every;     /* 1 h, give or take 20%; KW_FOREVER for no schedule */
-    kw_duration early_rebuild_gap; /* between rebuilds caused by deletes or growth: 1 min */
+    kw_duration early_rebuild_gap; /* between rebuilds that are brought forward: 1 min */
     kw_duration max_filter_age;    /* trust ends when the filter is older: no limit */
     uint64_t scan_keys_per_second; /* no limit */
     bool open_without_filter;      /* open returns at once; lookups pass until there is one */
@@ -92,6 +92,9 @@ typedef struct kw_guard_options {
     /* For tests: positive nanoseconds that replace both the monotonic and the wall clock in
      * trust, TTLs, schedules and KW_SETTLE. Deadlines and lease_wait stay on kw_now. */
     int64_t (*clock)(void *context);
+
+    /* Use a Bloom filter even for dense integer keys, which otherwise get an exact bitmap. */
+    bool force_bloom;
 } kw_guard_options;
 
 #define KW_GUARD_OPTIONS_INIT KW_INIT(kw_guard_options)
@@ -105,7 +108,7 @@ enum {
     KW_SETTLE = 1 << 1,
     /* Do no I/O and wait for nothing; see each call. */
     KW_NOWAIT = 1 << 2,
-    /* Changes: the rows were deleted. Only a hint for the rebuild schedule. */
+    /* Changes: the rows were deleted. Only a hint, for the rebuild schedule and load priority. */
     KW_DELETED = 1 << 3
 };
 

@@ -76,8 +76,8 @@ typedef struct kw_source {
     /* Adds every key that is present throughout the scan; extra keys do no harm. Page by key,
      * never by OFFSET. Only KW_OK says that the scan is complete. */
     kw_status (*scan)(void *context, kw_scan *scan, kw_error *error);
-    /* Optional: roughly how many keys a scan would add. It saves a second scan when the size is not
-     * known yet. Of `scan`, only `cancelled` may be called. */
+    /* Optional: roughly how many keys a scan would add. It lets a large filter be sized well when
+     * the size is not known yet. Of `scan`, only `cancelled` may be called. */
     kw_status (*count)(void *context, kw_scan *scan, uint64_t *keys, kw_error *error);
     /* Optional: what kw_source_close calls. */
     void (*close)(void *context);
@@ -88,6 +88,9 @@ typedef struct kw_source {
     const char *key;
     /* Optional: something that the guard cannot see in this set-up. It is logged at open. */
     const char *warning;
+    /* Optional, for KW_KEY_CUSTOM: keys are mostly integers, and `spell` leaves the plain decimal
+     * text of every int64_t as it is. They then get the bitmap and the speed of KW_KEY_INT64. */
+    bool integer_keys;
 } kw_source;
 
 #define KW_SOURCE_INIT KW_INIT(kw_source)

@@ -37,18 +37,19 @@ KW_BEGIN_DECLS
     X(snapshot_errors, "Saved filters that could not be written or used.")                         \
     X(impossible_keys, "Keys from a scan or a change that the key kind says no row can have.")     \
     X(lost_swaps, "Loads that were not cached, as a write or an expiry took their lease.")         \
-    X(hidden_rows, "Rows found to exist that the guard would have reported absent.")
+    X(hidden_rows, "Rows found to exist that the guard would have reported absent.")               \
+    X(scans, "Rebuilds for which this guard read the source itself.")
 
 /* X(type, name, help). */
 #define KW_GAUGES(X)                                                                               \
     X(bool, filter_ready, "Whether there is a filter.")                                            \
     X(bool, filter_trusted, "Whether the filter may answer absent.")                               \
     X(uint64_t, filter_keys, "Keys in the filter.")                                                \
-    X(uint64_t, filter_capacity, "Keys that the filter holds at its target rate.")                 \
+    X(uint64_t, filter_capacity, "Keys at which growth brings a rebuild forward.")                 \
     X(uint64_t, filter_bytes, "Memory of the filter.")                                             \
     X(double, filter_age_seconds, "Time since the filter's scan began.")                           \
     X(double, expected_error_ratio, "False-positive rate that the filter's load predicts.")        \
-    X(double, observed_error_ratio, "Share of absent keys that the filter let through so far.")    \
+    X(double, observed_error_ratio, "Share of absent keys that the current filter let through.")   \
     X(double, feed_lag_seconds, "Time since the moment as of which the feed was caught up.")       \
     X(uint64_t, unpublished_changes, "Changes waiting to be published.")                           \
     X(uint64_t, remembered_misses, "Keys remembered as missing.")                                  \
@@ -66,7 +67,8 @@ KW_BEGIN_DECLS
 #define KW_STATES(X)                                                                               \
     X(mode, "What the filter does: enforce, shadow or off.")                                       \
     X(trust, "trusted, or why not: no_filter, feed_failing, feed_behind, filter_too_old, gap "     \
-             "or saved_filter.")
+             "or saved_filter.")                                                                   \
+    X(filter_kind, "What holds most of the scanned keys: none, bloom or bitmap.")
 
 /* X(name, help). Each is a message, empty once the thing has worked again. */
 #define KW_MESSAGES(X)                                                                             \
