@@ -20,7 +20,9 @@ static void describe(const metrics_page *page, const char *name, const char *typ
 
 /* Leaves the labels open. */
 static void begin_sample(const metrics_page *page, size_t guard, const char *name) {
-    (void)fprintf(page->out, "keyweir_%s{guard=\"%s\"", name, page->guards[guard]->setup.name);
+    const kw_setup *setup = &page->guards[guard]->setup;
+    (void)fprintf(page->out, "keyweir_%s{guard=\"%s\"%s", name, setup->name,
+                  setup->labels != NULL ? setup->labels : "");
 }
 
 static void write_number(const metrics_page *page, size_t guard, const char *name, double value) {

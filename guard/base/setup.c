@@ -1,6 +1,7 @@
 /* Checks a guard's options and fills in their defaults. */
 #include "base/setup.h"
 
+#include "base/labels.h"
 #include "base/random.h"
 
 #include <stdlib.h>
@@ -182,10 +183,15 @@ static kw_status take_snapshot_path(kw_setup *setup, kw_error *error) {
     return KW_OK;
 }
 
+static kw_status take_labels(kw_setup *setup, kw_error *error) {
+    return kw_labels_render(setup->options.labels, setup->options.label_count, &setup->labels,
+                            error);
+}
+
 kw_status kw_setup_init(kw_setup *setup, const kw_guard_options *options, kw_error *error) {
     static kw_status (*const steps[])(kw_setup *, kw_error *) = {
-        take_name,      take_source,  take_cache,        take_feed,
-        take_durations, take_numbers, take_snapshot_path};
+        take_name,      take_source,  take_cache,         take_feed,
+        take_durations, take_numbers, take_snapshot_path, take_labels};
     kw_status status =
         kw_options_copy(&setup->options, sizeof setup->options, options, "kw_guard_options", error);
     for (size_t i = 0; status == KW_OK && i < sizeof steps / sizeof *steps; i++) {
@@ -201,4 +207,5 @@ kw_status kw_setup_init(kw_setup *setup, const kw_guard_options *options, kw_err
 void kw_setup_destroy(kw_setup *setup) {
     kw_records_destroy(&setup->records);
     free(setup->snapshot_path);
+    free(setup->labels);
 }

@@ -23,6 +23,7 @@ typedef struct kw_setup {
     kw_guard_options options;
     char name[KW_MAX_NAME_BYTES + 1];
     char *snapshot_path;
+    char *labels;              /* as kw_labels_render writes them */
     const char *tiny_duration; /* the name of an option that seems to be in the wrong unit */
     uint64_t identity;         /* a hash of all that a saved filter has to agree with */
     alignas(KW_CACHE_LINE) _Atomic kw_instant quiet_until[KW_TOPIC_COUNT];

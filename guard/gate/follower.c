@@ -124,11 +124,15 @@ static void on_changed(void *gate, kw_key key, kw_change change) {
     kw_gate_changed(gate, key, change);
 }
 
+static void on_unsure(void *gate, kw_bytes spelled, kw_change change) {
+    kw_gate_changed_unsure(gate, spelled, change);
+}
+
 /* Polls once and acts on the outcome, which is KW_POLL_MORE unless the gate is now up to date. */
 static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *as_of,
                         kw_error *error) {
     const bool is_start = follower->cursor.length == 0;
-    *polling = (kw_polling){.changed = on_changed, .context = follower->gate};
+    *polling = (kw_polling){.changed = on_changed, .unsure = on_unsure, .context = follower->gate};
     const kw_status status = poll_feed(follower, polling, &follower->cursor, as_of, error);
     if (polling->unnamed) {
         kw_gate_reset(follower->gate);
@@ -151,7 +155,9 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *
         kw_log(follower->setup, KW_TOPIC_GAP, "the feed has a gap; rebuilding the filter");
         polling->poll.outcome = KW_POLL_MORE;
     } else if (is_start) {
-        kw_gate_anchor(follower->gate, polling->poll.history);
+        const kw_duration history = polling->poll.history;
+        kw_gate_anchor(follower->gate, history,
+                       history == history_wanted(&follower->setup->options));
     }
     return KW_OK;
 }

@@ -11,10 +11,12 @@ kw_status kw_gate_init(kw_gate *gate, kw_setup *setup, kw_gate_listener listener
     kw_trust_init(&gate->trust, setup);
     kw_generations_init(&gate->generations, setup, &gate->stripes, &gate->trust);
     kw_snapshot_init(&gate->snapshot, setup, &gate->generations, &gate->trust);
-    return kw_misses_init(&gate->misses, setup, &gate->stripes, error);
+    const kw_status status = kw_misses_init(&gate->misses, setup, &gate->stripes, error);
+    return status == KW_OK ? kw_notifier_start(&gate->notifier, setup, error) : status;
 }
 
 void kw_gate_destroy(kw_gate *gate) {
+    kw_notifier_stop(&gate->notifier);
     kw_misses_destroy(&gate->misses);
     kw_generations_destroy(&gate->generations);
     kw_trust_destroy(&gate->trust);
@@ -35,6 +37,9 @@ kw_status kw_gate_spell(kw_gate *gate, kw_bytes spelled, char *scratch, kw_key *
         kw_spell_written(gate->setup, "kw_changed", spelled, scratch, &canonical, NULL);
     if (status == KW_OK) {
         *key = kw_key_of(gate->setup, canonical);
+    } else if (status == KW_WOULD_BLOCK) {
+        kw_gate_changed_unsure(gate, spelled, KW_CHANGE_WRITE);
+        return KW_ABSENT;
     } else if (status != KW_ABSENT) {
         kw_gate_reported_all(gate);
     }
@@ -82,11 +87,18 @@ void kw_gate_changed(kw_gate *gate, kw_key key, kw_change change) {
     kw_misses_forget(&gate->misses, key);
     gate->listener.changed(gate->listener.context, key);
     kw_unlock(kw_gate_lock_of(gate, key));
+    kw_notifier_tell(&gate->notifier, key, change);
     act_on_add(gate, added, &error);
 }
 
 void kw_gate_reported(kw_gate *gate, kw_key key, kw_change change) {
     kw_gate_changed(gate, key, change);
+}
+
+void kw_gate_changed_unsure(kw_gate *gate, kw_bytes spelled, kw_change change) {
+    if (spelled.length <= KW_MAX_KEY_BYTES) {
+        kw_notifier_tell(&gate->notifier, kw_key_of(gate->setup, spelled), change);
+    }
 }
 
 static void reset(kw_gate *gate, kw_duration ago, bool spare_saved) {
@@ -104,6 +116,7 @@ static void reset(kw_gate *gate, kw_duration ago, bool spare_saved) {
 void kw_gate_reset(kw_gate *gate) {
     kw_count(gate->setup, KW_COUNTER_gaps, 1);
     reset(gate, 0, false);
+    kw_notifier_tell(&gate->notifier, (kw_key){.hash = 0}, KW_CHANGE_EVERYTHING);
 }
 
 void kw_gate_reported_all(kw_gate *gate) {
@@ -111,8 +124,11 @@ void kw_gate_reported_all(kw_gate *gate) {
     kw_snapshot_discard(&gate->snapshot);
 }
 
-void kw_gate_anchor(kw_gate *gate, kw_duration history) {
+void kw_gate_anchor(kw_gate *gate, kw_duration history, bool all_that_was_asked) {
     reset(gate, history, true);
+    if (!all_that_was_asked) {
+        kw_notifier_tell(&gate->notifier, (kw_key){.hash = 0}, KW_CHANGE_EVERYTHING);
+    }
 }
 
 /* The feed need not remember the break once it works again. So no cursor from before it may reach

@@ -4,6 +4,7 @@
 #define KW_GATE_GATE_H
 
 #include "gate/misses.h"
+#include "gate/notifier.h"
 #include "gate/snapshot.h"
 
 /* How whatever stands behind the gate hears of changes. */
@@ -27,6 +28,7 @@ typedef struct kw_gate {
     kw_stripes stripes;
     kw_misses misses;
     kw_snapshot snapshot;
+    kw_notifier notifier;
 } kw_gate;
 
 /* `gate` starts zeroed, and is destroyed whether or not this succeeds. */
@@ -85,6 +87,9 @@ kw_status kw_gate_spell(kw_gate *gate, kw_bytes spelled, char *scratch, kw_key *
 void kw_gate_changed(kw_gate *gate, kw_key key, kw_change change);
 void kw_gate_reported(kw_gate *gate, kw_key key, kw_change change);
 
+/* A key changed whose spelling is unsure. The guard keeps nothing for it; the application may. */
+void kw_gate_changed_unsure(kw_gate *gate, kw_bytes spelled, kw_change change);
+
 /* Any row may have changed: the filter becomes incomplete, a rebuild is cancelled, the misses are
  * forgotten and the listener is told. */
 void kw_gate_reset(kw_gate *gate);
@@ -94,7 +99,7 @@ void kw_gate_reported_all(kw_gate *gate);
 
 /* The feed has found its place, and knows of the changes in the last `history`. Like a reset, but
  * it spares a saved filter and what was cached within that span. */
-void kw_gate_anchor(kw_gate *gate, kw_duration history);
+void kw_gate_anchor(kw_gate *gate, kw_duration history, bool all_that_was_asked);
 
 /* The feed is not recording writes. */
 void kw_gate_feed_broke(kw_gate *gate);

@@ -29,9 +29,11 @@ static kw_status on_changed(kw_poll *poll, const void *key, size_t length, kw_ch
                                &canonical, NULL);
     if (status == KW_OK) {
         polling->changed(polling->context, kw_key_of(polling->setup, canonical), change);
+    } else if (status == KW_WOULD_BLOCK && polling->unsure != NULL) {
+        polling->unsure(polling->context, (kw_bytes){key, length}, change);
     }
     /* Failing the poll for a key that cannot be spelled would bring the same key back for ever. */
-    polling->unnamed |= status != KW_OK && status != KW_ABSENT;
+    polling->unnamed |= status < 0 || change == KW_CHANGE_EVERYTHING;
     return KW_OK;
 }
 

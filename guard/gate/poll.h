@@ -11,6 +11,7 @@ typedef struct kw_polling {
     kw_poll poll; /* first, so that the callbacks find the rest */
     kw_setup *setup;
     kw_changed_fn *changed;
+    void (*unsure)(void *context, kw_bytes spelled, kw_change change); /* optional */
     void *context;
     const atomic_bool *stopping;
 

@@ -84,7 +84,7 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
     const kw_status status = kw_spell_written(self->setup, "the scan", (kw_bytes){key, length},
                                               scratch, &canonical, &self->failure);
     if (status != KW_OK) {
-        return status != KW_ABSENT ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
+        return status < 0 ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
     }
     return count_key(self, kw_builder_add(&self->builder, canonical, &self->failure));
 }

@@ -144,5 +144,5 @@ kw_status kw_spell_written(kw_setup *setup, const char *origin, kw_bytes key, ch
                "lookups of it answer absent in every mode",
                origin, kw_log_length(key), key.length > 0 ? (const char *)key.data : "");
     }
-    return status == KW_WOULD_BLOCK ? KW_ABSENT : status;
+    return status;
 }

@@ -44,8 +44,8 @@ static inline kw_status kw_spell_asked(const kw_source *source, kw_bytes key, ch
 kw_status kw_spell_stored(const kw_source *source, kw_bytes key, char *scratch, kw_bytes *canonical,
                           kw_error *error);
 
-/* kw_spell_stored, where KW_ABSENT stands for every key that is to be skipped. One that no row can
- * have shows that the key kind may be wrong, so it is counted, and logged with its `origin`. */
+/* The same, but a key that no row can have shows that the key kind may be wrong, so it is counted,
+ * and logged with its `origin`. */
 kw_status kw_spell_written(kw_setup *setup, const char *origin, kw_bytes key, char *scratch,
                            kw_bytes *canonical, kw_error *error);
 

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -180,6 +181,43 @@ TEST(two_sources_under_one_name_and_cache_get_a_warning) {
     assert_false(warns_beside_a("rig", "orders"));
 }
 
+static void use_labels(const char *name, const char *value) {
+    static kw_label labels[2] = {{"region", "eu"}};
+    labels[1] = (kw_label){name, value};
+    A->options.labels = labels;
+    A->options.label_count = 2;
+}
+
+TEST(metrics_carry_the_settings_and_the_callers_labels_as_text) {
+    use_labels("shard_2", "caf\xc3\xa9\"} 1\n\\");
+    A->options.max_lag = KW_SECONDS(2);
+    B->options.rebuild_every = KW_MINUTES(2);
+    start(A);
+    start(B);
+    char *page = NULL;
+    assert_ok(kw_guard_metrics((kw_guard *[]){A->guard, B->guard}, 2, &page, NULL), NULL);
+    assert_contains(page, "\nkeyweir_max_lag_seconds{guard=\"rig\",region=\"eu\","
+                          "shard_2=\"caf\xc3\xa9\\\"} 1\\n\\\\\"} 2\n");
+    assert_contains(page, "\\\\\",state=\"trusted\"} 1\n");
+    assert_contains(page, "\nkeyweir_rebuild_every_seconds{guard=\"rig\"} 120\n");
+    assert_contains(page, "\nkeyweir_target_error_ratio{guard=\"rig\"} 1e-09\n");
+    free(page);
+    assert_true(stats_of(A).rebuild_every_seconds == 0);
+}
+
+TEST(a_label_that_would_spoil_the_page_is_refused) {
+    static const char *const bad_names[] = {NULL, "", "2x", "a-b", "__name__", "le", "region"};
+    for (size_t i = 0; i < sizeof bad_names / sizeof *bad_names; i++) {
+        assert_refused_with(use_labels(bad_names[i], "x"), "a label's name");
+    }
+    char too_long[258] = "";
+    memset(too_long, '"', 257);
+    assert_refused_with(use_labels("city", too_long), "label city needs");
+    assert_refused_with(use_labels("city", "caf\xe9"), "UTF-8");
+    assert_refused_with(use_labels("city", NULL), "label city needs");
+    assert_refused_with(A->options.label_count = 1, "labels must point");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(unsafe_set_ups_cannot_happen_by_omission),
@@ -193,6 +231,8 @@ int main(void) {
         rig_test(a_feed_of_the_same_table_by_another_key_is_refused),
         rig_test(each_doubtful_set_up_gets_its_warning),
         rig_test(two_sources_under_one_name_and_cache_get_a_warning),
+        rig_test(metrics_carry_the_settings_and_the_callers_labels_as_text),
+        rig_test(a_label_that_would_spoil_the_page_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

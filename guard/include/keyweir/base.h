@@ -6,6 +6,9 @@
  * - A struct that starts with `size` is set up with its _INIT macro. A zero field means the
  *   default, so a program keeps working when later releases append fields.
  * - Strings and option structs are copied; the caller may drop them once the call returns.
+ * - Every callback must return to the library, and so must every function of a source, cache or
+ *   feed. Leaving one by a C++ exception, longjmp, pthread_exit or thread cancellation leaks what
+ *   the library holds meanwhile, such as a load slot, and can block a guard for good.
  * - The library never prints, exits, aborts or changes a signal disposition. */
 #ifndef KEYWEIR_BASE_H
 #define KEYWEIR_BASE_H

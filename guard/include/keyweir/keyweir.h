@@ -38,6 +38,12 @@ typedef enum kw_mode {
 
 typedef enum kw_log_level { KW_LOG_INFO = 0, KW_LOG_WARNING = 1 } kw_log_level;
 
+/* A label for a guard's metrics. The value is any UTF-8 of up to 256 bytes. */
+typedef struct kw_label {
+    const char *name;
+    const char *value;
+} kw_label;
+
 typedef struct kw_guard_options {
     size_t size;
 
@@ -83,7 +89,8 @@ typedef struct kw_guard_options {
     kw_duration lease_ttl;     /* a load reserves its entry for its call's time, or at least: 3 s */
     kw_duration lease_wait;    /* for another instance's load of the same key: 50 ms */
 
-    /* Callbacks, all optional. They run on any thread, and must not call into the guard. */
+    /* Callbacks, all optional. They run on any thread, must return, and must not call into the
+     * guard. */
     void *context;
     /* One line of text. Each kind of message is limited to about one a second. */
     void (*log)(void *context, kw_log_level level, const char *message);
@@ -95,6 +102,16 @@ typedef struct kw_guard_options {
 
     /* Use a Bloom filter even for dense integer keys, which otherwise get an exact bitmap. */
     bool force_bloom;
+
+    /* Tells of each key that kw_changed or the feed reports, so that the application can evict its
+     * own copies. The key is canonical and followed by a NUL. KW_CHANGE_EVERYTHING, with an empty
+     * key, says that any row may have changed. Calls come one at a time from a thread of their own,
+     * after the guard has applied the change, and may begin before kw_guard_open returns. While the
+     * callback is behind, changes to one key are merged, and more than max_dirty_bytes of keys
+     * become KW_CHANGE_EVERYTHING. */
+    void (*on_change)(void *context, kw_bytes key, kw_change change);
+    const kw_label *labels; /* up to 16, added to each of the guard's metrics */
+    size_t label_count;
 } kw_guard_options;
 
 #define KW_GUARD_OPTIONS_INIT KW_INIT(kw_guard_options)

@@ -57,7 +57,8 @@ struct kw_scan {
 };
 
 /* Every load and scan must read a new snapshot of the primary, never a replica that may lag.
- * Loads run concurrently, on the threads that call kw_get; scans run on the rebuild thread. */
+ * Loads run concurrently, on the threads that call kw_get; scans run on the rebuild thread.
+ * Each function must return: catch C++ exceptions inside it, and never leave it by longjmp. */
 typedef struct kw_source {
     size_t size;
     void *context; /* the first argument of every function here */

@@ -61,7 +61,10 @@ KW_BEGIN_DECLS
     X(bool, rebuild_running, "Whether a rebuild is under way.")                                    \
     X(bool, rebuild_paused, "Whether rebuilds are paused.")                                        \
     X(uint64_t, rebuild_keys_scanned, "Keys that the latest rebuild has scanned.")                 \
-    X(uint64_t, rebuild_keys_expected, "Keys that the latest rebuild expects.")
+    X(uint64_t, rebuild_keys_expected, "Keys that the latest rebuild expects.")                    \
+    X(double, target_error_ratio, "The setting error_rate.")                                       \
+    X(double, rebuild_every_seconds, "The setting rebuild_every; 0 if there is no schedule.")      \
+    X(double, max_lag_seconds, "The setting max_lag.")
 
 /* X(name, help). Each is a static string, one of those that its help lists. */
 #define KW_STATES(X)                                                                               \
