@@ -6,6 +6,7 @@ if(NOT (KEYWEIR_LIBPQ_FOUND AND KEYWEIR_UNISTRING_FOUND))
 endif()
 
 keyweir_add_library(postgres
-  SOURCES change_log.c column.c connection.c cursor.c feed.c history.c scan.c source.c spelling.c
-          table.c
+  SOURCES change_log.c citext.c column.c connection.c cursor.c database.c dial.c feed.c history.c
+          install.c keys.c page.c reads.c record.c release_1_0.c scan.c source.c spelling.c status.c
+          table.c watch.c
   LINK PkgConfig::KEYWEIR_LIBPQ unistring)

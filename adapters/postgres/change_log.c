@@ -1,263 +1,267 @@
 #include "change_log.h"
 
 #include "cursor.h"
+#include "release_1_0.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-// clang-format off
-/* A migration of the key column must not fail the table's writers. A new type outdates the
- * session's cached plans, and a lost column is for the poll to report. */
-static const char record_body[] =
-    "\n  DECLARE\n"
-    "    old_key text;\n"
-    "    new_key text;\n"
-    "  BEGIN\n"
-    "    BEGIN\n"
-    "      old_key := OLD.<key>::text;\n"
-    "      new_key := NEW.<key>::text;\n"
-    "    EXCEPTION\n"
-    "      WHEN datatype_mismatch THEN\n"
-    "        EXECUTE format('SELECT ($1).%1$I::text, ($2).%1$I::text', <key name>)\n"
-    "          INTO old_key, new_key USING OLD, NEW;\n"
-    "      WHEN undefined_column THEN\n"
-    "        RETURN NULL;\n"
-    "    END;\n"
-    "    IF old_key IS NOT NULL AND old_key IS DISTINCT FROM new_key THEN\n"
-    "      INSERT INTO <changes> (key, deleted) VALUES (old_key, true);\n"
-    "    END IF;\n"
-    "    IF new_key IS NOT NULL THEN\n"
-    "      INSERT INTO <changes> (key, deleted) VALUES (new_key, false);\n"
-    "    END IF;\n"
-    "    RETURN NULL;\n"
-    "  END ";
+/* The upper halves of our advisory locks' keys. The lower half is the log's hash. */
+#define INSTALL_LOCKS UINT64_C(0x6b770000)
+#define SKIP_LOCKS UINT64_C(0x6b770001)
 
+// clang-format off
 /* A trigger, so that pruning by hand is noticed too. Transaction numbers from the future came with
- * a dump of another cluster, and mean nothing here. */
+ * a dump of another cluster, and mean nothing here. Release 1.0 has the same text. */
 static const char note_body[] =
-    "\n  BEGIN\n"
+    "$keyweir_body$\n"
+    "  BEGIN\n"
     "    INSERT INTO <pruned> AS p (times, newest)\n"
     "      SELECT 1, max(xid) FROM gone HAVING count(*) > 0\n"
     "    ON CONFLICT (one) DO UPDATE SET times = p.times + 1, newest = greatest(excluded.newest,\n"
     "      CASE WHEN p.newest <= pg_snapshot_xmax(pg_current_snapshot()) THEN p.newest END);\n"
     "    RETURN NULL;\n"
-    "  END ";
+    "  END $keyweir_body$";
 
-/* The table with its partitions and children, and the log's tables; each with its trigger. */
-static const char members[] =
-    "(WITH RECURSIVE tree(id, role, link) AS (\n"
-    "      SELECT c.oid, coalesce(nullif(relname, <table name>), 'table'), NULL::xid\n"
-    "      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace\n"
-    "      WHERE nspname = <schema name> AND relname IN\n"
-    "        (<table name>, '<feed>_changes', '<feed>_marks', '<feed>_pruned')\n"
-    "      UNION ALL\n"
-    "      SELECT inhrelid, role, i.xmin FROM tree JOIN pg_inherits i ON inhparent = id)\n"
-    "    SELECT id, role, relkind, relispartition AND link IS NOT NULL AS cloned, attnum,\n"
-    "      attgenerated, tgenabled, tgtype, tgqual, tgattr, prosrc, prosecdef,\n"
-    "      concat_ws(':', id, relfilenode, link, y.xmin, a.xmin, t.oid, t.xmin, p.xmin) AS version\n"
-    "    FROM tree JOIN pg_class c ON c.oid = id LEFT JOIN pg_type y ON y.oid = reltype\n"
-    "    LEFT JOIN pg_attribute a ON attrelid = id AND attname = <key name> AND attnum > 0\n"
-    "    LEFT JOIN pg_trigger t ON tgrelid = id AND tgname = '<feed>'\n"
-    "    LEFT JOIN pg_proc p ON p.oid = tgfoid) members";
+static const char logs[] =
+    "(SELECT c.oid AS id, c.* FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace\n"
+    "      WHERE nspname = <schema name> AND relname IN (<log names>) AND relkind = 'r') logs";
 
-/* A catalog row's xmin changes with every update, such as disabling a trigger or enabling it again.
- * TRUNCATE and rewrites give a table a new file, and renaming it renames its row type. */
-static const char shape[] =
-    "(SELECT coalesce(string_agg(version, ' ' ORDER BY id), '') FROM <members>)";
+static const char lacks_via[] =
+    "NOT EXISTS (SELECT FROM <logs>\n"
+    "      JOIN pg_attribute ON attrelid = id AND attname = 'via')";
 
-/* The trigger types are row-level after insert, update or delete, and statement-level after delete.
- * White space does not count, because a migration file may have been saved with other line ends.
- * What install can repair begins with "its". */
-static const char problem[] =
-    "(SELECT CASE\n"
-    "    WHEN count(*) FILTER (WHERE role = 'table') = 0 THEN 'there is no such table'\n"
-    "    WHEN bool_or(relkind NOT IN ('r', 'p'))\n"
-    "      THEN 'it is, or includes, a view or a foreign table'\n"
-    "    WHEN bool_or(role = 'table' AND (attnum IS NULL OR attgenerated = 'v'))\n"
-    "      THEN 'it has no such stored key column'\n"
-    "    WHEN count(DISTINCT role) < 4 THEN 'its change log is not installed'\n"
-    "    WHEN bool_or(role IN ('table', '<feed>_changes') AND (tgenabled = 'A' AND prosecdef\n"
-    "        AND tgtype = CASE role WHEN 'table' THEN 29 ELSE 8 END\n"
-    "        AND tgqual IS NULL AND tgattr::text = ''\n"
-    "        AND regexp_replace(prosrc, '[[:space:]]', '', 'g') = regexp_replace(\n"
-    "          CASE role WHEN 'table' THEN <record> ELSE <note> END, '[[:space:]]', '', 'g')\n"
-    "      ) IS NOT TRUE) THEN 'its triggers are missing, disabled or altered'\n"
-    "    END FROM <members>)";
+static const char log_trouble[] =
+    "CASE WHEN (SELECT count(*) FROM <logs>) < 3\n"
+    "      THEN 'its change log is not installed'\n"
+    "    WHEN NOT EXISTS (SELECT FROM <logs>\n"
+    "      JOIN pg_trigger ON tgrelid = id AND tgname = '<feed>' AND tgenabled = 'A'\n"
+    "      JOIN pg_proc p ON p.oid = tgfoid AND prosecdef\n"
+    "      WHERE relname = '<feed>_changes' AND tgtype = " KW_PG_AFTER_DELETE " AND tgqual IS NULL\n"
+    "        AND " KW_PG_SOURCE_IS("<note>") ")\n"
+    "      THEN 'its change log has a trigger that is missing, disabled or altered'\n"
+    "    WHEN <has dependencies> AND <lacks via>\n"
+    "      THEN 'its change log must be upgraded for depends_on'\n"
+    "    END";
 
-static const char create_tables[] = "  CREATE TABLE IF NOT EXISTS <changes> (\n"
-                                    "    xid xid8 NOT NULL DEFAULT pg_current_xact_id(),\n"
-                                    "    id bigint GENERATED ALWAYS AS IDENTITY (CACHE 64),\n"
-                                    "    deleted boolean NOT NULL,\n"
-                                    "    key text NOT NULL,\n"
-                                    "    PRIMARY KEY (xid, id));\n"
-                                    "  CREATE TABLE IF NOT EXISTS <marks> (\n"
-                                    "    at timestamptz PRIMARY KEY,\n"
-                                    "    life text NOT NULL,\n"
-                                    "    prunings bigint NOT NULL,\n"
-                                    "    seen pg_snapshot NOT NULL);\n"
-                                    "  CREATE TABLE IF NOT EXISTS <pruned> (\n"
-                                    "    one boolean PRIMARY KEY DEFAULT true CHECK (one),\n"
-                                    "    times bigint NOT NULL,\n"
-                                    "    newest xid8 NOT NULL);\n";
+/* The triggers see only pg_catalog, and the source sees the role's search path. They must not take
+ * one name for two functions. */
+static const char ambiguous_function[] =
+    "(SELECT format('key_expression must name the schema of %I()', min(proname))\n"
+    "      FROM regexp_matches(<expression text>, '(?<![.[:alnum:]_\"])\"?([[:alnum:]_]+)\"? *[(]', 'g') m\n"
+    "      JOIN pg_proc p ON proname IN (m[1], lower(m[1]))\n"
+    "      WHERE pronamespace <> 'pg_catalog'::regnamespace AND pg_function_is_visible(p.oid)\n"
+    "      HAVING count(*) > 0)";
 
-/* The functions run as the table's owner, so writers need no rights on the log, and an installer
- * with more rights lends none of them. Settings cost time on each row, so plain keys get none. */
-static const char create_functions[] =
-    "  CREATE OR REPLACE FUNCTION <schema>.<feed>_record() RETURNS trigger LANGUAGE plpgsql\n"
-    "    SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS <record>;\n"
-    "  CREATE OR REPLACE FUNCTION <schema>.<feed>_note() RETURNS trigger LANGUAGE plpgsql\n"
-    "    SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS <note>;\n"
-    "  IF (SELECT atttypid <> ALL ('{int2,int4,int8,text,varchar,uuid}'::regtype[])\n"
-    "      FROM pg_attribute WHERE attrelid = guarded AND attname = <key name>) THEN\n"
-    "    ALTER FUNCTION <schema>.<feed>_record()\n"
-    "      " KW_PG_PLAIN_OUTPUT("\n      ") ";\n"
-    "  END IF;\n"
-    "  REVOKE ALL ON FUNCTION <schema>.<feed>_record, <schema>.<feed>_note FROM PUBLIC;\n"
-    "  FOREACH item IN ARRAY ARRAY['TABLE %I.<feed>_changes', 'TABLE %I.<feed>_marks',\n"
-    "    'TABLE %I.<feed>_pruned', 'FUNCTION %I.<feed>_record', 'FUNCTION %I.<feed>_note']\n"
-    "  LOOP\n"
-    "    EXECUTE format('ALTER ' || item || ' OWNER TO %s', <schema name>,\n"
-    "      (SELECT relowner::regrole FROM pg_class WHERE oid = guarded));\n"
-    "  END LOOP;\n";
+static const char has_old_trigger[] =
+    "EXISTS (SELECT FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid\n"
+    "      JOIN pg_namespace n ON n.oid = relnamespace\n"
+    "      WHERE nspname = <schema name> AND relname = <table name>\n"
+    "        AND tgname = '<feed>' AND tgtype = " KW_PG_EACH_WRITTEN_ROW ")";
 
-/* Partitions get their parent's trigger by themselves; inheriting tables do not. ALWAYS makes a
- * trigger fire in the replica role too. */
-static const char create_triggers[] =
-    "  FOR item IN SELECT id::regclass FROM <members>\n"
-    "    WHERE role = 'table' AND NOT cloned\n"
-    "  LOOP\n"
-    "    EXECUTE format('CREATE OR REPLACE TRIGGER <feed> AFTER INSERT OR UPDATE OR DELETE ON %s '\n"
-    "      'FOR EACH ROW EXECUTE FUNCTION %I.<feed>_record()', item, <schema name>);\n"
-    "    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER <feed>', item);\n"
-    "  END LOOP;\n"
-    "  CREATE OR REPLACE TRIGGER <feed> AFTER DELETE ON <changes>\n"
-    "    REFERENCING OLD TABLE AS gone EXECUTE FUNCTION <schema>.<feed>_note();\n"
-    "  ALTER TABLE <changes> ENABLE ALWAYS TRIGGER <feed>;\n";
+/* Making the tables unlogged is a gap. So it waits for the end of release 1.0's trigger, unless a
+ * publication of all tables is sending them to subscribers. One that names them is respected. */
+static const char must_be_unlogged[] =
+    "(EXISTS (SELECT FROM <logs> WHERE relpersistence = 'p')\n"
+    "      AND NOT EXISTS (SELECT FROM <logs> JOIN pg_publication_rel ON prrelid = id)\n"
+    "      AND (NOT <has old trigger> OR EXISTS (SELECT FROM pg_publication_tables\n"
+    "        WHERE schemaname = <schema name> AND tablename IN (<log names>))))";
 
-/* The lock waits out transactions that wrote while nothing was recorded, so that the scan after the
- * gap sees their rows. A new log's first mark says that it has dropped nothing. */
-static const char install[] =
-    "DO $keyweir$\n"
-    "DECLARE\n"
-    "  guarded regclass := format('%I.%I', <schema name>, <table name>);\n"
-    "  first_time boolean;\n"
-    "  trouble text;\n"
-    "  item text;\n"
-    "BEGIN\n"
-    "  PERFORM pg_advisory_xact_lock(<lock>);\n"
-    "  first_time := to_regclass(format('%I.<feed>_changes', <schema name>)) IS NULL;\n"
-    "  FOR repaired IN 0..1 LOOP\n"
-    "  trouble := <problem>;\n"
-    "  EXIT WHEN trouble IS NULL;\n"
-    "  IF repaired = 1 OR trouble NOT LIKE 'its %' THEN\n"
-    "    RAISE 'keyweir cannot record changes of %: %', guarded, trouble;\n"
-    "  END IF;\n"
-    "  LOCK TABLE <table> IN SHARE ROW EXCLUSIVE MODE;\n"
-    "<create tables><create functions><create triggers>"
-    "  END LOOP;\n"
-    "  IF first_time THEN\n"
-    "    DELETE FROM <marks>;\n"
-    "    DELETE FROM <pruned>;\n"
-    "    INSERT INTO <marks> VALUES ('-infinity', " KW_PG_LIFE(KW_PG_RUN) ",\n"
-    "      0, '" KW_PG_NOTHING_SEEN "');\n"
-    "  END IF;\n"
-    "END $keyweir$;\n";
+/* A restore creates a table's primary key only after it has loaded every table. */
+enum {
+    PROBLEM, PERMITTED, OUTDATED, HAS_OLD_TRIGGER, RESTORING, SCRIPT_RUNNING, UNLOGGED,
+    LIFE, LIFE_OF_ANY_VALUE, LIFE_OF_1_0
+};
+static const char inspect_sql[] =
+    "SELECT <problem>,"
+    "  (SELECT bool_and(has_table_privilege(id, privilege)"
+    "     AND has_schema_privilege(relnamespace, 'USAGE'))"
+    "   FROM <logs>, unnest('{SELECT,INSERT,DELETE}'::text[]) privilege"
+    "   WHERE relname = '<feed>_marks' OR privilege = 'SELECT'"
+    "     OR relname = '<feed>_changes' AND (privilege = 'DELETE' OR <publishes>)),"
+    "  <outdated>,"
+    "  <has old trigger>,"
+    "  EXISTS (SELECT FROM pg_stat_activity"
+    "      WHERE datname = current_database() AND application_name = 'pg_restore')"
+    "    OR EXISTS (SELECT FROM <logs>"
+    "      WHERE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary)),"
+    "  EXISTS (SELECT FROM pg_stat_activity"
+    "    WHERE datname = current_database() AND application_name = 'psql'"
+    "      AND backend_xid IS NOT NULL),"
+    "  (SELECT bool_and(relpersistence = 'u') FROM <logs>),"
+    "  <life>,"
+    "  " KW_PG_HALF("<shape of any value>") " || " KW_PG_HALF("<run>") ","
+    "  <life of 1.0>";
 
-static const char uninstall[] =
-    "DO $keyweir$ BEGIN"
-    " PERFORM pg_advisory_xact_lock(<lock>);"
-    " DROP FUNCTION IF EXISTS <schema>.<feed>_record, <schema>.<feed>_note CASCADE;"
-    " DROP TABLE IF EXISTS <changes>, <marks>, <pruned>;"
-    " END $keyweir$";
+/* Two kinds of open transaction have writes that the log lacks, and a scan would miss them too. One
+ * found the log out of its trigger's reach. The other was prepared before a crash or a failover
+ * emptied the unlogged tables; a mark of this run or this shape shows that none has since. */
+static const char unfinished_sql[] =
+    "SELECT CASE locktype"
+    "   WHEN 'advisory' THEN 'a transaction whose writes could not be recorded is still open'"
+    "   ELSE 'a transaction that was prepared before a crash or a failover is still open' END"
+    " FROM pg_locks"
+    " WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    "   AND (locktype = 'advisory' AND objsubid = 1"
+    "       AND (classid::bigint << 32 | objid::bigint) = <skip lock>"
+    "     OR $2::boolean AND pid IS NULL AND relation = <changes name>::regclass"
+    "       AND NOT EXISTS (SELECT FROM <marks>"
+    "         WHERE left(life, 16) = left($1, 16) OR right(life, 16) = right($1, 16)))"
+    " LIMIT 1";
 // clang-format on
 
 /* A name that needs no quotes and leaves room for suffixes: part of the table's, and a hash. */
-static void name_feed(kw_pg_table *table) {
-    char text[160];
-    const int length =
-        snprintf(text, sizeof text, "%s.%s", table->options.table, table->options.key_column);
-    const uint32_t hash = kw_pg_checksum(text, (size_t)length);
-    const size_t plain = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_");
-    (void)snprintf(text, sizeof text, "keyweir_%.*s_%08" PRIx32, plain < 24 ? (int)plain : 24,
-                   table->options.table, hash);
-    kw_sql_verbatim(&table->words, "feed", text);
-    (void)snprintf(text, sizeof text, "%" PRIu64, UINT64_C(0x6b770000) << 32 | hash);
-    kw_sql_verbatim(&table->words, "lock", text);
-}
-
-static kw_status write_sql(kw_pg_log *log, kw_error *error) {
-    kw_sql_words *words = &log->table.words;
-    name_feed(&log->table);
-    kw_sql_expand(words, "changes", "<schema>.<feed>_changes");
+static void define_names(kw_pg_table *table) {
+    kw_sql_words *words = &table->words;
+    const char *name = table->options.table;
+    const char *whole = kw_sql_format(words, NULL, "%s.%s", name, table->options.key_name);
+    const uint32_t hash = kw_pg_checksum(whole, strlen(whole));
+    const size_t plain = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    kw_sql_format(words, "feed", "keyweir_%.*s_%08" PRIx32, plain < 24 ? (int)plain : 24, name,
+                  hash);
+    kw_sql_format(words, "lock", "%" PRIu64, INSTALL_LOCKS << 32 | hash);
+    kw_sql_format(words, "skip lock", "%" PRIu64, SKIP_LOCKS << 32 | hash);
+    kw_sql_literal(words, "changes name",
+                   kw_sql_expand(words, "changes", "<schema>.<feed>_changes"));
     kw_sql_expand(words, "marks", "<schema>.<feed>_marks");
     kw_sql_expand(words, "pruned", "<schema>.<feed>_pruned");
-    kw_sql_expand(words, "record body", record_body);
-    kw_sql_expand(words, "record", "$keyweir_body$<record body>$keyweir_body$");
-    kw_sql_expand(words, "note body", note_body);
-    kw_sql_expand(words, "note", "$keyweir_body$<note body>$keyweir_body$");
-    kw_sql_expand(words, "members", members);
-    kw_sql_expand(words, "shape", shape);
-    kw_sql_expand(words, "problem", problem);
-    kw_sql_expand(words, "create tables", create_tables);
-    kw_sql_expand(words, "create functions", create_functions);
-    kw_sql_expand(words, "create triggers", create_triggers);
-    log->install_sql = kw_sql_expand(words, NULL, install);
-    return kw_sql_words_check(words, error);
+    kw_sql_expand(words, "log names", "'<feed>_changes', '<feed>_marks', '<feed>_pruned'");
+    kw_sql_expand(words, "logs", logs);
 }
 
-kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, kw_error *error) {
-    const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
-    kw_status status = kw_pg_table_init(&log->table, options, error);
-    if (status == KW_OK && log->table.options.schema == NULL) {
-        status = kw_pg_connect(&log->connection, log->table.options.url, deadline, error);
+/* Defines a word that lists one field of every watch. */
+#define LIST_WATCHES(log, name, field, separator)                                                  \
+    list_watches(log, name, offsetof(kw_pg_watch, field), separator)
+
+static void list_watches(kw_pg_log *log, const char *name, size_t offset, const char *separator) {
+    size_t room = 1;
+    const char *items[KW_MAX_DEPENDENCIES + 1];
+    for (size_t i = 0; i < log->watch_count; i++) {
+        memcpy((void *)&items[i], (const char *)&log->watches[i] + offset, sizeof items[i]);
+        room += strlen(items[i]) + strlen(separator);
     }
-    if (status == KW_OK) {
-        status = kw_pg_table_locate(&log->table, &log->connection, deadline, error);
+    char *list = kw_sql_allocate(&log->table.words, room);
+    char *end = list;
+    for (size_t i = 0; list != NULL && i < log->watch_count; i++) {
+        end = stpcpy(stpcpy(end, i > 0 ? separator : ""), items[i]);
     }
-    return status == KW_OK ? write_sql(log, error) : status;
+    kw_sql_verbatim(&log->table.words, name, list != NULL ? list : "");
 }
 
-void kw_pg_log_close(kw_pg_log *log) {
-    kw_pg_disconnect(&log->connection);
-    kw_sql_words_free(&log->table.words);
+static void define_problem(kw_pg_log *log) {
+    const kw_sql_options *options = &log->table.options;
+    kw_sql_words *words = &log->table.words;
+    LIST_WATCHES(log, "unfit", unfit, ",\n    ");
+    if (options->key_expression != NULL) {
+        kw_sql_literal(words, "expression text", options->key_expression);
+        kw_sql_expand(words, "ambiguous function", ambiguous_function);
+        kw_sql_expand(words, "unfit", "<unfit>,\n    <ambiguous function>");
+    }
+    kw_sql_expand(words, "note", note_body);
+    kw_sql_expand(words, "lacks via", lacks_via);
+    kw_sql_verbatim(words, "has dependencies", options->depends_on_count > 0 ? "true" : "false");
+    kw_sql_expand(words, "log trouble", log_trouble);
+    LIST_WATCHES(log, "watch trouble", trouble, ",\n    ");
+    kw_sql_expand(words, "problem", "coalesce(<unfit>,\n    <log trouble>,\n    <watch trouble>)");
+
+    kw_sql_expand(words, "has old trigger", has_old_trigger);
+    kw_sql_expand(words, "must be unlogged", must_be_unlogged);
+    kw_sql_expand(words, "outdated", "(<lacks via> OR <must be unlogged>)");
 }
 
-/* Writers queue behind DDL that waits for a lock, so it does not wait for long. */
-static kw_status run_ddl(const kw_postgres_options *options, const char *pattern, kw_error *error) {
-    kw_pg_log log = {0};
-    kw_status status = kw_pg_log_open(&log, options, error);
-    const char *sql = kw_sql_expand(&log.table.words, NULL, pattern);
-    const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
-    if (status == KW_OK) {
-        status = kw_sql_words_check(&log.table.words, error);
+static void write_sql(kw_pg_log *log) {
+    const kw_sql_options *options = &log->table.options;
+    kw_sql_words *words = &log->table.words;
+    define_problem(log);
+    LIST_WATCHES(log, "shape", shape, " || ");
+    LIST_WATCHES(log, "shape of any value", shape_of_any_value, "\n      || ");
+    LIST_WATCHES(log, "watches", name, "', '");
+    LIST_WATCHES(log, "watched tables", quoted, ", ");
+    LIST_WATCHES(log, "repair watches", repair, "");
+    kw_sql_expand(words, "concerns us", "(via IS NULL OR via IN ('<watches>'))");
+    kw_sql_verbatim(words, "run", "coalesce($1::text, " KW_PG_RUN ")");
+    kw_sql_expand(words, "life", KW_PG_HALF("<shape>") " || " KW_PG_HALF("<run>"));
+    kw_pg_define_life_of_1_0(words, options);
+    kw_sql_verbatim(words, "publishes", options->publish_changes ? "true" : "false");
+    log->inspect_sql = kw_sql_expand(words, NULL, inspect_sql);
+    log->unfinished_sql = kw_sql_expand(words, NULL, unfinished_sql);
+}
+
+kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, bool offline,
+                         kw_pg_connection *connection, kw_error *error) {
+    kw_pg_table *table = &log->table;
+    const kw_status status = kw_pg_table_open(table, options, offline, connection, error);
+    if (status != KW_OK) {
+        return status;
     }
-    if (status == KW_OK && log.connection.pq == NULL) {
-        status = kw_pg_connect(&log.connection, log.table.options.url, deadline, error);
+    define_names(table);
+    log->watch_count = 1 + table->options.depends_on_count;
+    log->watches = kw_sql_allocate(&table->words, log->watch_count * sizeof *log->watches);
+    if (log->watches == NULL) {
+        return kw_sql_out_of_memory(error);
     }
-    if (status == KW_OK) {
-        status = kw_pg_execute(&log.connection, "SET lock_timeout = '5s'", deadline, error);
+    for (size_t i = 0; i < log->watch_count; i++) {
+        kw_pg_watch_define(&log->watches[i], table,
+                           i > 0 ? &table->options.depends_on[i - 1] : NULL);
     }
-    if (status == KW_OK) {
-        status = kw_pg_execute(&log.connection, sql, deadline, error);
+    write_sql(log);
+    return kw_sql_words_check(&table->words, error);
+}
+
+static void note_break(kw_pg_inspection *found, const kw_pg_log *log, const char *cause) {
+    found->broken = true;
+    found->repairable = strncmp(cause, "its ", 4) == 0;
+    (void)snprintf(found->problem, sizeof found->problem,
+                   "changes of %s are not being recorded: %s", log->table.quoted, cause);
+}
+
+static void read_inspection(kw_pg_inspection *found, const kw_pg_log *log, const PGresult *row) {
+    *found = (kw_pg_inspection){.outdated = kw_pg_is_true(row, 0, OUTDATED),
+                                .has_old_trigger = kw_pg_is_true(row, 0, HAS_OLD_TRIGGER),
+                                .restoring = kw_pg_is_true(row, 0, RESTORING),
+                                .script_running = kw_pg_is_true(row, 0, SCRIPT_RUNNING),
+                                .unlogged = kw_pg_is_true(row, 0, UNLOGGED)};
+    (void)snprintf(found->life, KW_PG_LIFE_SIZE, "%s", PQgetvalue(row, 0, LIFE));
+    (void)snprintf(found->life_of_any_value, KW_PG_LIFE_SIZE, "%s",
+                   PQgetvalue(row, 0, LIFE_OF_ANY_VALUE));
+    (void)snprintf(found->life_of_1_0, KW_PG_LIFE_SIZE, "%s", PQgetvalue(row, 0, LIFE_OF_1_0));
+    if (!PQgetisnull(row, 0, PROBLEM)) {
+        note_break(found, log, PQgetvalue(row, 0, PROBLEM));
+    } else if (!kw_pg_is_true(row, 0, PERMITTED)) {
+        (void)snprintf(found->problem, sizeof found->problem,
+                       "this role may not use the change log of %s: grant it SELECT, INSERT and "
+                       "DELETE on the three keyweir_ tables, and USAGE on their schema",
+                       log->table.quoted);
     }
-    kw_pg_log_close(&log);
+}
+
+kw_status kw_pg_log_inspect(const kw_pg_log *log, kw_pg_connection *connection, kw_instant deadline,
+                            kw_pg_inspection *found, kw_error *error) {
+    PGresult *row = NULL;
+    const kw_pg_query inspect[] = {{.sql = KW_PG_POLL_SETTINGS_SQL, .frequent = true},
+                                   {.sql = log->inspect_sql,
+                                    .frequent = true,
+                                    .count = 1,
+                                    .parameters = {kw_pg_known_run(connection)},
+                                    .result = &row}};
+    kw_status status = kw_pg_transact(connection, KW_PG_READ, inspect, 2, deadline, error);
+    if (status != KW_OK) {
+        return status;
+    }
+    read_inspection(found, log, row);
+    PQclear(row);
+    if (found->problem[0] != '\0') {
+        return KW_OK;
+    }
+    const kw_pg_query unfinished = {.sql = log->unfinished_sql,
+                                    .count = 2,
+                                    .parameters = {found->life, found->unlogged ? "t" : "f"},
+                                    .result = &row};
+    status = kw_pg_read(connection, &unfinished, deadline, error);
+    if (status == KW_OK && PQntuples(row) > 0) {
+        note_break(found, log, PQgetvalue(row, 0, 0));
+    }
+    PQclear(row);
     return status;
-}
-
-kw_status kw_postgres_feed_install(const kw_postgres_options *options, kw_error *error) {
-    return run_ddl(options, install, error);
-}
-
-kw_status kw_postgres_feed_uninstall(const kw_postgres_options *options, kw_error *error) {
-    return run_ddl(options, uninstall, error);
-}
-
-kw_status kw_postgres_feed_sql(char **sql, const kw_postgres_options *options, kw_error *error) {
-    kw_pg_log log = {0};
-    const kw_status status = kw_pg_log_open(&log, options, error);
-    *sql = status == KW_OK ? strdup(log.install_sql) : NULL;
-    kw_pg_log_close(&log);
-    return status == KW_OK && *sql == NULL ? kw_sql_out_of_memory(error) : status;
 }

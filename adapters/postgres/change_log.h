@@ -1,38 +1,79 @@
-/* The triggers and tables that record a table's changes, and how to tell that they are sound.
- * docs/postgres.md describes them; they are a stored format. */
+/* The tables that record a table's changes, and how to tell that they are sound. They are a stored
+ * format, which docs/postgres.md describes. */
 #ifndef KW_POSTGRES_CHANGE_LOG_H
 #define KW_POSTGRES_CHANGE_LOG_H
 
-#include "table.h"
+#include "watch.h"
 
-/* Start from a zeroed one, and close it at the end, whatever failed. */
+/* Start from a zeroed one, and free its table's words at the end, whatever failed. */
 typedef struct kw_pg_log {
     kw_pg_table table;
-    kw_pg_connection connection;
-    const char *install_sql;
+    kw_pg_watch *watches; /* the guarded table's, and then those of depends_on in their order */
+    size_t watch_count;
+    const char *inspect_sql;
+    const char *unfinished_sql;
 } kw_pg_log;
 
-/* Connects only if it must find the schema. Adds these to the table's words:
- *   <changes>, <marks>, <pruned>  the three tables
- *   <lock>     the key of the advisory lock that keeps installers and pruners apart
- *   <problem>  text that says why writes may go unrecorded, or NULL
- *   <shape>    text that changes whenever writes may have gone unrecorded, even if all is well
- * again The last two read only the catalog, so they wait for no lock on the table. */
-kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, kw_error *error);
-void kw_pg_log_close(kw_pg_log *log);
+/* As kw_pg_table_open. It adds these to the table's words:
+ *
+ *   <changes>, <marks>, <pruned>   the three tables
+ *   <logs>          their rows of pg_class, for a FROM clause
+ *   <lock>          the key of the advisory lock that keeps installers and pruners apart
+ *   <problem>       why writes may go unrecorded, or NULL; install can mend what begins with "its"
+ *   <outdated>      whether install would upgrade the tables
+ *   <has old trigger>   whether the trigger is that of release 1.0
+ *   <run>           names this run of the server; a query may pass it as $1, if it knows it
+ *   <life>          see below
+ *   <concerns us>   whether a row of <changes> comes from one of these watches */
+kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, bool offline,
+                         kw_pg_connection *connection, kw_error *error);
 
-/* Names this run of the server, and cannot change under a connection. Transaction numbers may be
- * used again after a crash, a restore or a failover. Each of those starts a new postmaster, or,
- * when only a backend crashed, resets the statistics. */
+/* Transaction numbers may be used again after a crash, a restore or a failover. Each of those
+ * starts a new postmaster, or, when only a backend crashed, resets the statistics. */
 #define KW_PG_RUN                                                                                  \
     "(SELECT concat_ws(' ', oid, extract(epoch FROM pg_postmaster_start_time()),\n"                \
-    "      extract(epoch FROM stats_reset))\n"                                                     \
-    "    FROM pg_database, pg_stat_archiver WHERE datname = current_database())"
+    "        extract(epoch FROM stats_reset))\n"                                                   \
+    "      FROM pg_database, pg_stat_archiver WHERE datname = current_database())"
 
-/* A life is a stretch in which every write was recorded, and transaction numbers are comparable. */
-#define KW_PG_LIFE(run) "left(encode(sha256(convert_to(" run " || <shape>, 'UTF8')), 'hex'), 32)"
+/* A life is a stretch in which every write was recorded, and transaction numbers are comparable.
+ * Its name has two halves: a hash of the watches' shapes, and a hash of the run. */
+#define KW_PG_HALF(text)                                                                           \
+    "left(encode(sha256(convert_to(" text ", getdatabaseencoding())), 'hex'), 16)"
+enum { KW_PG_HALF_LIFE = 16, KW_PG_LIFE_SIZE = 2 * KW_PG_HALF_LIFE + 1 };
 
-/* The snapshot in which no transaction has committed. */
-#define KW_PG_NOTHING_SEEN "3:3:"
+/* Plans made while the log was empty must suit a long one, and are kept. Marks and pruning need not
+ * wait for a disk or a standby. */
+#define KW_PG_POLL_SETTINGS_SQL                                                                    \
+    "SELECT set_config('plan_cache_mode', 'force_generic_plan', true),"                            \
+    "  set_config('enable_seqscan', 'off', true),"                                                 \
+    "  set_config('enable_bitmapscan', 'off', true),"                                              \
+    "  set_config('enable_hashjoin', 'off', true),"                                                \
+    "  set_config('enable_mergejoin', 'off', true),"                                               \
+    "  set_config('jit', 'off', true),"                                                            \
+    "  set_config('lock_timeout', '250ms', true),"                                                 \
+    "  set_config('synchronous_commit', 'off', true)"
+
+/* What a query passes as $1 for <run>. */
+static inline const char *kw_pg_known_run(const kw_pg_connection *connection) {
+    return connection->run[0] != '\0' ? connection->run : NULL;
+}
+
+typedef struct kw_pg_inspection {
+    char problem[KW_MESSAGE_SIZE]; /* a whole message; empty if the feed can be read */
+    bool broken;                   /* writes may be going unrecorded */
+    bool repairable;
+    bool outdated;
+    bool has_old_trigger;
+    bool restoring;      /* a dump is being restored, which would collide with a repair */
+    bool script_running; /* psql is writing, which may be a restore too */
+    bool unlogged;
+    /* The present life, and two other names for it. Each of those changes whenever `life` must. */
+    char life[KW_PG_LIFE_SIZE];
+    char life_of_any_value[KW_PG_LIFE_SIZE];
+    char life_of_1_0[KW_PG_LIFE_SIZE]; /* may be empty */
+} kw_pg_inspection;
+
+kw_status kw_pg_log_inspect(const kw_pg_log *log, kw_pg_connection *connection, kw_instant deadline,
+                            kw_pg_inspection *found, kw_error *error);
 
 #endif

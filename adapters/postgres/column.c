@@ -1,51 +1,90 @@
 #include "column.h"
 
+#include "citext.h"
 #include "spelling.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { FIRST_SERVER_WITH_HEX_INTEGERS = 160000 };
 
-enum { KIND, SECURED, TYPE, COLLATION, ENCODING, ONE_TO_ONE, INDEXED, DATABASE };
-
-/* All integer columns compare with a bigint, so widening one changes nothing here. Conversion from
- * UTF-8 to another multibyte encoding maps some distinct characters to one. */
-static const char describe_sql[] =
-    "SELECT c.relkind, row_security_active(c.oid),"
-    " (WITH RECURSIVE types(id, depth) AS (SELECT a.atttypid, 0 UNION ALL"
+// clang-format off
+/* The columns that describe a value of <type id> and <collation id>. All integers compare with a
+ * bigint, so widening a column changes nothing here. citext is named with its schema, which need
+ * not be on the search path. Conversion from UTF-8 to another multibyte encoding maps some distinct
+ * characters to one. */
+enum { TYPE, CITEXT_SCHEMA, COLLATION, ONE_TO_ONE, KIND, SECURED, INDEXED };
+static const char type_sql[] =
+    "(WITH RECURSIVE types(id, depth) AS ("
+    "    SELECT <type id>, 0"
+    "    UNION ALL"
     "    SELECT typbasetype, depth + 1 FROM types JOIN pg_type ON oid = id WHERE typtype = 'd')"
-    "  SELECT CASE WHEN id IN ('int2'::regtype, 'int4'::regtype) THEN 'bigint'"
-    "    WHEN id = 'varchar'::regtype THEN 'text' ELSE format_type(id, -1) END"
-    "  FROM types ORDER BY depth DESC LIMIT 1),"
-    " (SELECT collname FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),"
-    " getdatabaseencoding(), getdatabaseencoding() = 'UTF8' OR"
-    "   pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1,"
-    " (c.relkind = 'p' OR NOT c.relhassubclass) AND EXISTS (SELECT FROM pg_index"
-    "   JOIN pg_opclass o ON o.oid = indclass[0] JOIN pg_am m ON m.oid = opcmethod"
-    "   WHERE indrelid = c.oid AND indkey[0] = a.attnum AND indcollation[0] = a.attcollation"
-    "     AND indisvalid AND indpred IS NULL AND opcdefault AND amname = 'btree'),"
-    " (pg_control_system()).system_identifier || '/' || current_database()"
-    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = $3 AND a.attnum > 0"
-    " WHERE n.nspname = $1 AND c.relname = $2";
+    " SELECT CASE WHEN id IN ('int2'::regtype, 'int4'::regtype) THEN 'bigint'"
+    "     WHEN id = 'varchar'::regtype THEN 'text'"
+    "     ELSE format_type(id, -1) END,"
+    "   CASE typname WHEN 'citext' THEN typnamespace::regnamespace END,"
+    "   (SELECT collname FROM pg_collation WHERE oid = <collation id> AND NOT collisdeterministic),"
+    "   getdatabaseencoding() = 'UTF8'"
+    "     OR pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1"
+    " FROM types LEFT JOIN pg_type ON oid = id"
+    " ORDER BY depth DESC LIMIT 1)";
 
-static const char *field(const PGresult *row, int which) {
-    return PQgetvalue(row, 0, which);
+/* A row for each key column. An index serves for paging if it begins with all of them. */
+static const char describe_sql[] =
+    "WITH columns AS ("
+    "  SELECT c.oid AS id, relkind, relhassubclass, place, attnum, atttypid, attcollation"
+    "  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+    "  CROSS JOIN (VALUES <key columns>) wanted(place, name)"
+    "  LEFT JOIN pg_attribute ON attrelid = c.oid AND attname = name AND attnum > 0"
+    "  WHERE nspname = <schema name> AND relname = <table name>)"
+    " SELECT described.*, relkind, row_security_active(id),"
+    "   (relkind = 'p' OR NOT relhassubclass) AND EXISTS ("
+    "     SELECT FROM pg_index"
+    "     WHERE indrelid = id AND indisvalid AND indpred IS NULL"
+    "       AND <key column count> = ("
+    "         SELECT count(*) FROM columns k"
+    "         JOIN pg_opclass o ON o.oid = indclass[k.place]"
+    "         JOIN pg_am m ON m.oid = opcmethod"
+    "         WHERE indkey[k.place] = k.attnum AND indcollation[k.place] = k.attcollation"
+    "           AND indoption[k.place] = indoption[0] AND opcdefault AND amname = 'btree'))"
+    " FROM columns a, LATERAL <type> described"
+    " ORDER BY place";
+
+/* The empty subquery leaves one NULL, which has the expression's type and collation. */
+static const char describe_expression_sql[] =
+    "SELECT described.*"
+    " FROM (SELECT (SELECT (<expression>\n) FROM <table> LIMIT 0) AS key) sample,"
+    "   LATERAL <type> described";
+// clang-format on
+
+static const char *add_rules(kw_sql_words *words, const char *earlier, const PGresult *rows,
+                             int row) {
+    return kw_sql_format(
+        words, NULL, "%s%s%s%s%s", earlier, row > 0 ? ", " : "", PQgetvalue(rows, row, TYPE),
+        PQgetisnull(rows, row, COLLATION) ? "" : " COLLATE ", PQgetvalue(rows, row, COLLATION));
 }
 
-static kw_status check_table(const kw_pg_table *table, const PGresult *row, kw_error *error) {
-    if (PQntuples(row) == 0) {
+static const char *rules_of(kw_sql_words *words, const PGresult *rows) {
+    const char *rules = "";
+    for (int row = 0; row < PQntuples(rows); row++) {
+        rules = add_rules(words, rules, rows, row);
+    }
+    return rules;
+}
+
+static kw_status check_table(const kw_pg_table *table, const PGresult *rows, kw_error *error) {
+    if (PQntuples(rows) == 0) {
         return kw_fail(error, KW_ERR_INVALID, "there is no table %s", table->quoted);
     }
-    if (strchr("rpvm", field(row, KIND)[0]) == NULL) {
+    if (strchr("rpvm", PQgetvalue(rows, 0, KIND)[0]) == NULL) {
         return kw_fail(error, KW_ERR_UNSUPPORTED, "%s is not a local table or view", table->quoted);
     }
-    if (PQgetisnull(row, 0, TYPE)) {
-        return kw_fail(error, KW_ERR_INVALID, "%s has no column \"%s\"", table->quoted,
-                       table->options.key_column);
+    for (int row = 0; row < PQntuples(rows); row++) {
+        if (PQgetisnull(rows, row, TYPE)) {
+            return kw_fail(error, KW_ERR_INVALID, "%s has no column \"%s\"", table->quoted,
+                           table->options.key_columns[row]);
+        }
     }
-    if (kw_pg_is_true(row, 0, SECURED)) {
+    if (kw_pg_is_true(rows, 0, SECURED)) {
         return kw_fail(error, KW_ERR_UNSUPPORTED,
                        "row-level security on %s could hide keys from this role: connect as one "
                        "that bypasses it",
@@ -54,85 +93,159 @@ static kw_status check_table(const kw_pg_table *table, const PGresult *row, kw_e
     return KW_OK;
 }
 
+/* The caller clears `rows`, whatever failed. */
+static kw_status describe(const kw_pg_key *key, const kw_pg_table *table,
+                          kw_pg_connection *connection, kw_instant deadline, PGresult **rows,
+                          kw_error *error) {
+    const kw_pg_query query = {.sql = key->describe_sql, .result = rows};
+    const kw_status status = kw_pg_read(connection, &query, deadline, error);
+    return status == KW_OK ? check_table(table, *rows, error) : status;
+}
+
 /* Returns NULL, or what stands in the way of a built-in spelling. */
-static const char *choose_spelling(kw_pg_column *column, const PGresult *row, int server_version) {
-    column->key_kind = KW_KEY_CUSTOM;
-    if (strcmp(column->type, "bigint") == 0) {
-        if (server_version < FIRST_SERVER_WITH_HEX_INTEGERS) {
-            column->key_kind = KW_KEY_INT64;
-        } else {
-            column->spell = kw_pg_spell_integer;
-        }
-    } else if (strcmp(column->type, "uuid") == 0) {
-        column->spell = kw_pg_spell_uuid;
-    } else if (strcmp(column->type, "text") != 0) {
+static const char *choose_spelling(kw_pg_key *key, const PGresult *rows, int row,
+                                   const kw_pg_connection *connection) {
+    kw_spell_fn **spell = &key->parts.part[row].spell;
+    const char *type = PQgetvalue(rows, row, TYPE);
+    if (strcmp(type, "bigint") == 0) {
+        const bool takes_hex = PQserverVersion(connection->pq) >= FIRST_SERVER_WITH_HEX_INTEGERS;
+        *spell = takes_hex ? kw_pg_spell_integer : kw_pg_spell_decimal;
+    } else if (strcmp(type, "uuid") == 0) {
+        *spell = kw_pg_spell_uuid;
+    } else if (!PQgetisnull(rows, row, CITEXT_SCHEMA)) {
+        *spell = kw_pg_spell_citext;
+        return strcmp(connection->encoding, "UTF8") == 0 ? NULL : "encoding";
+    } else if (strcmp(type, "text") != 0) {
         return "type";
-    } else if (!PQgetisnull(row, 0, COLLATION)) {
+    } else if (!PQgetisnull(rows, row, COLLATION)) {
         return "nondeterministic collation";
-    } else if (!kw_pg_is_true(row, 0, ONE_TO_ONE)) {
+    } else if (!kw_pg_is_true(rows, row, ONE_TO_ONE)) {
         return "encoding";
-    } else if (strcmp(field(row, ENCODING), "SQL_ASCII") == 0) {
-        column->key_kind = KW_KEY_BYTES;
-    } else {
-        column->spell = kw_pg_spell_text;
+    } else if (strcmp(connection->encoding, "SQL_ASCII") != 0) {
+        *spell = kw_pg_spell_text;
     }
     return NULL;
 }
 
-static kw_status read_column(kw_pg_column *column, const kw_pg_table *table, const PGresult *row,
-                             int server_version, kw_error *error) {
-    *column = (kw_pg_column){0};
-    (void)snprintf(column->type, sizeof column->type, "%s", field(row, TYPE));
-    (void)snprintf(column->database, sizeof column->database, "%s", field(row, DATABASE));
-    (void)snprintf(column->rules, sizeof column->rules, "%s%s%s", field(row, TYPE),
-                   PQgetisnull(row, 0, COLLATION) ? "" : " COLLATE ", field(row, COLLATION));
-    const char *obstacle = choose_spelling(column, row, server_version);
-    column->pageable = obstacle == NULL && kw_pg_is_true(row, 0, INDEXED);
-    if (table->options.spell != NULL) {
-        column->key_kind = KW_KEY_CUSTOM;
-        column->spell = table->options.spell;
-    } else if (obstacle != NULL) {
-        return kw_fail(error, KW_ERR_UNSUPPORTED,
-                       "keyweir cannot tell which keys are equal in column \"%s\" of %s (%s, in "
-                       "%s), because of its %s: supply `spell`",
-                       table->options.key_column, table->quoted, column->rules,
-                       field(row, ENCODING), obstacle);
+static kw_key_kind kind_of(const kw_pg_key *key) {
+    kw_spell_fn *spell = key->parts.part[0].spell;
+    if (key->parts.count > 1 || (spell != NULL && spell != kw_pg_spell_decimal)) {
+        return KW_KEY_CUSTOM;
+    }
+    return spell == NULL ? KW_KEY_BYTES : KW_KEY_INT64;
+}
+
+/* `rows` describes the key's parts. */
+static kw_status choose_spellings(kw_pg_key *key, kw_pg_table *table, const PGresult *rows,
+                                  const kw_pg_connection *connection, kw_error *error) {
+    kw_sql_words *words = &table->words;
+    key->rules = rules_of(words, rows);
+    key->parts.count = table->options.key_parts;
+    key->ordered = table->options.key_expression == NULL;
+    for (int row = 0; row < PQntuples(rows); row++) {
+        const char *obstacle = choose_spelling(key, rows, row, connection);
+        if (obstacle != NULL && table->options.spell == NULL) {
+            return kw_fail(error, KW_ERR_UNSUPPORTED,
+                           "keyweir cannot tell which keys are equal in \"%s\" of %s (%s, in %s), "
+                           "because of its %s: supply `spell`",
+                           table->options.key_name, table->quoted, key->rules, connection->encoding,
+                           obstacle);
+        }
+        const bool is_citext = !PQgetisnull(rows, row, CITEXT_SCHEMA);
+        key->ordered &= obstacle == NULL && !is_citext;
+        key->types[row] = kw_sql_verbatim(words, NULL, PQgetvalue(rows, row, TYPE));
+        key->equals[row] = is_citext ? kw_sql_format(words, NULL, "OPERATOR(%s.=)",
+                                                     PQgetvalue(rows, row, CITEXT_SCHEMA))
+                                     : "=";
+    }
+    key->kind = table->options.spell != NULL ? KW_KEY_CUSTOM : kind_of(key);
+    return kw_sql_words_check(words, error);
+}
+
+static kw_status learn_lower_case(kw_pg_key *key, kw_sql_words *words, kw_pg_connection *connection,
+                                  kw_instant deadline, kw_error *error) {
+    kw_pg_lower_case *lower = NULL;
+    for (size_t i = 0; i < key->parts.count; i++) {
+        if (key->parts.part[i].spell == kw_pg_spell_citext && lower == NULL) {
+            const kw_status status =
+                kw_pg_lower_case_fetch(&lower, words, connection, deadline, error);
+            if (status != KW_OK) {
+                return status;
+            }
+            key->rules =
+                kw_sql_format(words, NULL, "%s %08x", key->rules, kw_pg_lower_case_hash(lower));
+        }
+        key->parts.part[i].context = lower;
     }
     return KW_OK;
 }
 
-kw_status kw_pg_describe(kw_pg_column *column, const kw_pg_table *table,
-                         kw_pg_connection *connection, kw_instant deadline, kw_error *error) {
-    const kw_postgres_options *options = &table->options;
-    const kw_pg_query query = {
-        .sql = describe_sql,
-        .count = 3,
-        .parameters = {options->schema, options->table, options->key_column}};
-    PGresult *row = NULL;
-    kw_status status = kw_pg_run(connection, &query, deadline, &row, error);
+static kw_status describe_expression(kw_pg_table *table, kw_pg_connection *connection,
+                                     kw_instant deadline, PGresult **rows, kw_error *error) {
+    kw_sql_words words = kw_sql_words_within(&table->words);
+    kw_sql_verbatim(&words, "expression", table->options.key_expression);
+    kw_sql_verbatim(&words, "type id", "pg_typeof(key)::oid");
+    kw_sql_verbatim(&words, "collation id", "pg_collation_for(key::text)::regcollation");
+    kw_sql_expand(&words, "type", type_sql);
+    const kw_pg_query query = {.sql = kw_sql_expand(&words, NULL, describe_expression_sql),
+                               .result = rows};
+    kw_status status = kw_sql_words_check(&words, error);
     if (status == KW_OK) {
-        status = check_table(table, row, error);
+        status = kw_pg_read(connection, &query, deadline, error);
     }
-    if (status == KW_OK) {
-        status = read_column(column, table, row, PQserverVersion(connection->pq), error);
-    }
-    PQclear(row);
+    kw_sql_words_free(&words);
     return status;
 }
 
-kw_status kw_pg_reconnect(kw_pg_column *column, const kw_pg_column *known, const kw_pg_table *table,
-                          kw_pg_connection *connection, kw_instant deadline, kw_error *error) {
-    kw_status status = kw_pg_connect(connection, table->options.url, deadline, error);
+kw_status kw_pg_key_study(kw_pg_key *key, kw_pg_table *table, kw_pg_connection *connection,
+                          kw_instant deadline, kw_error *error) {
+    const kw_sql_options *options = &table->options;
+    kw_sql_words *words = &table->words;
+    kw_sql_list(words, "key columns", options->key_columns, options->key_column_count,
+                "(<n> - 1, <column name>)", ", ");
+    kw_sql_format(words, "key column count", "%zu", options->key_column_count);
+    kw_sql_verbatim(words, "type id", "a.atttypid");
+    kw_sql_verbatim(words, "collation id", "a.attcollation");
+    kw_sql_expand(words, "type", type_sql);
+    key->describe_sql = kw_sql_expand(words, NULL, describe_sql);
+
+    PGresult *rows = NULL;
+    kw_status status = kw_sql_words_check(words, error);
     if (status == KW_OK) {
-        status = kw_pg_describe(column, table, connection, deadline, error);
+        status = describe(key, table, connection, deadline, &rows, error);
     }
-    if (status == KW_OK && strcmp(column->rules, known->rules) != 0) {
+    key->columns = rules_of(words, rows);
+    if (status == KW_OK && options->key_expression != NULL) {
+        PQclear(rows);
+        rows = NULL;
+        status = describe_expression(table, connection, deadline, &rows, error);
+    }
+    if (status == KW_OK) {
+        status = choose_spellings(key, table, rows, connection, error);
+    }
+    PQclear(rows);
+    return status == KW_OK && options->spell == NULL
+               ? learn_lower_case(key, words, connection, deadline, error)
+               : status;
+}
+
+kw_status kw_pg_key_check(const kw_pg_key *key, const kw_pg_table *table,
+                          kw_pg_connection *connection, kw_instant deadline, bool *pageable,
+                          kw_error *error) {
+    kw_sql_words words = {0};
+    PGresult *rows = NULL;
+    kw_status status = describe(key, table, connection, deadline, &rows, error);
+    const char *columns = rules_of(&words, rows);
+    if (status == KW_OK) {
+        *pageable = key->ordered && kw_pg_is_true(rows, 0, INDEXED);
+        status = kw_sql_words_check(&words, error);
+    }
+    if (status == KW_OK && strcmp(columns, key->columns) != 0) {
         status = kw_fail(error, KW_ERR_UNSUPPORTED,
                          "the key column of %s changed from %s to %s: open the source again",
-                         table->quoted, known->rules, column->rules);
+                         table->quoted, key->columns, columns);
     }
-    if (status != KW_OK) {
-        kw_pg_disconnect(connection);
-    }
+    PQclear(rows);
+    kw_sql_words_free(&words);
     return status;
 }

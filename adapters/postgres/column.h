@@ -1,24 +1,31 @@
-/* What the catalog says of the key column, and which spellings follow from that. */
+/* What the catalog says of the key's columns, and which spellings follow from that. */
 #ifndef KW_POSTGRES_COLUMN_H
 #define KW_POSTGRES_COLUMN_H
 
 #include "table.h"
 
-typedef struct kw_pg_column {
-    kw_key_kind key_kind;
-    kw_spell_fn *spell; /* for KW_KEY_CUSTOM */
-    char type[280];     /* what a key is cast to */
-    char rules[360];    /* differs whenever a change to the column changes which keys are equal */
-    char database[100]; /* names the cluster and the database */
-    bool pageable; /* an index yields the keys in order, and their text converts back exactly */
-} kw_pg_column;
+#include "common/sql/keys.h"
 
-/* Fails unless this role reads every row, and the column's equality can be reproduced. */
-kw_status kw_pg_describe(kw_pg_column *column, const kw_pg_table *table,
-                         kw_pg_connection *connection, kw_instant deadline, kw_error *error);
+typedef struct kw_pg_key {
+    kw_key_kind kind;
+    kw_sql_key_parts parts;                 /* for KW_KEY_CUSTOM, unless the caller spells */
+    const char *types[KW_MAX_KEY_COLUMNS];  /* what each part is cast to */
+    const char *equals[KW_MAX_KEY_COLUMNS]; /* the operator that compares it */
+    bool ordered;        /* each part's text converts back exactly, and ">" agrees with its index */
+    const char *rules;   /* differ whenever other keys would be equal */
+    const char *columns; /* their types and collations, as they were at open */
+    const char *describe_sql;
+} kw_pg_key;
 
-/* Connects, and fails unless the column still has the rules of `known`. Fills `column` anew. */
-kw_status kw_pg_reconnect(kw_pg_column *column, const kw_pg_column *known, const kw_pg_table *table,
-                          kw_pg_connection *connection, kw_instant deadline, kw_error *error);
+/* Fails unless this role reads every row, and the key's equality can be reproduced. What `key`
+ * points to belongs to the table's words. */
+kw_status kw_pg_key_study(kw_pg_key *key, kw_pg_table *table, kw_pg_connection *connection,
+                          kw_instant deadline, kw_error *error);
+
+/* Fails unless the role still reads every row, and the columns are as they were. `pageable` says
+ * whether an index yields the keys in order. */
+kw_status kw_pg_key_check(const kw_pg_key *key, const kw_pg_table *table,
+                          kw_pg_connection *connection, kw_instant deadline, bool *pageable,
+                          kw_error *error);
 
 #endif

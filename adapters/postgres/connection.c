@@ -1,21 +1,34 @@
 #include "connection.h"
 
-#include "common/sql/words.h"
+#include "common/wait.h"
 
-#include <errno.h>
-#include <poll.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_SERVER = 140000, CANCEL_CHECK_MS = 20 };
+#define WATCH_EVERY KW_MILLISECONDS(20)
 
-/* Rounded up, so that nothing gives up early, and never 0, which the server reads as no limit. */
-static int milliseconds_until(kw_instant deadline) {
-    const kw_duration whole = (deadline - kw_now()) / KW_MILLISECONDS(1);
-    return whole < 0 ? 1 : whole >= INT32_MAX ? INT32_MAX : (int)whole + 1;
-}
+/* A cancel request would block on a frozen server, so each transaction carries its own time limit.
+ * A SQL_ASCII database holds any bytes, which it would refuse to send as UTF-8. */
+static const char settings_sql[] =
+    "SELECT pg_is_in_recovery(),"
+    "  set_config('statement_timeout', $1, true),"
+    "  set_config('row_security', 'off', true),"
+    "  CASE getdatabaseencoding()"
+    "    WHEN 'SQL_ASCII' THEN set_config('client_encoding', 'SQL_ASCII', true) END";
 
-static kw_status lost(const kw_pg_connection *connection, kw_error *error) {
+/* Where the results of a round trip go. Zeroed, they are dropped. */
+typedef struct recipient {
+    const kw_pg_query *queries;
+    size_t count;
+    size_t preamble;   /* statements that come before the queries; the last is settings_sql */
+    size_t answered;   /* statements, those included */
+    bool standby;      /* answered */
+    kw_status outcome; /* of the first command that failed */
+} recipient;
+
+kw_status kw_pg_lost(const kw_pg_connection *connection, kw_error *error) {
     return kw_fail(error, KW_ERR_IO, "PostgreSQL: %s", PQerrorMessage(connection->pq));
 }
 
@@ -23,24 +36,21 @@ static kw_status too_late(kw_error *error) {
     return kw_fail(error, KW_ERR_TIMEOUT, "PostgreSQL did not answer by the deadline");
 }
 
-static kw_status await(const kw_pg_connection *connection, short events, kw_instant deadline,
-                       kw_error *error) {
-    struct pollfd watched = {.fd = PQsocket(connection->pq), .events = events};
-    if (watched.fd < 0) {
-        return lost(connection, error);
+kw_status kw_pg_await(const kw_pg_connection *connection, short events, kw_instant deadline,
+                      kw_error *error) {
+    const int socket = PQsocket(connection->pq);
+    kw_pg_watcher *watcher = connection->watcher;
+    if (socket < 0) {
+        return kw_pg_lost(connection, error);
     }
-    kw_scan *scan = connection->scan;
+    if (watcher == NULL) {
+        return kw_wait_ready(socket, events, deadline) != 0 ? KW_OK : too_late(error);
+    }
+    const kw_instant began = kw_now();
     while (kw_now() < deadline) {
-        if (scan != NULL && scan->cancelled(scan)) {
-            return kw_fail(error, KW_ERR_CANCELLED, "the scan was cancelled");
-        }
-        const int timeout = scan != NULL ? CANCEL_CHECK_MS : milliseconds_until(deadline);
-        const int ready = poll(&watched, 1, timeout);
-        if (ready > 0) {
-            return KW_OK;
-        }
-        if (ready < 0 && errno != EINTR) {
-            return kw_fail(error, KW_ERR_IO, "cannot wait for PostgreSQL: errno %d", errno);
+        const kw_status status = watcher->check(watcher, began, error);
+        if (status != KW_OK || kw_wait_ready(socket, events, kw_now() + WATCH_EVERY) != 0) {
+            return status;
         }
     }
     return too_late(error);
@@ -52,20 +62,107 @@ static kw_status await_result(const kw_pg_connection *connection, kw_instant dea
     for (;;) {
         const int unsent = PQflush(connection->pq);
         if (unsent < 0) {
-            return lost(connection, error);
+            return kw_pg_lost(connection, error);
         }
         if (!PQisBusy(connection->pq)) {
             return KW_OK;
         }
         const kw_status status =
-            await(connection, unsent ? POLLIN | POLLOUT : POLLIN, deadline, error);
+            kw_pg_await(connection, unsent ? POLLIN | POLLOUT : POLLIN, deadline, error);
         if (status != KW_OK) {
             return status;
         }
         if (!PQconsumeInput(connection->pq)) {
-            return lost(connection, error);
+            return kw_pg_lost(connection, error);
         }
     }
+}
+
+/* 64-bit FNV-1a. */
+static uint64_t hash_of(const char *text) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text != '\0'; text++) {
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    }
+    return hash;
+}
+
+static bool knows(const kw_pg_connection *connection, uint64_t hash) {
+    for (size_t i = 0; i < connection->known_count; i++) {
+        if (connection->known[i].hash == hash) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool learn(kw_pg_connection *connection, uint64_t hash) {
+    struct kw_pg_known *known =
+        realloc(connection->known, (connection->known_count + 1) * sizeof *known);
+    if (known != NULL) {
+        known[connection->known_count++] = (struct kw_pg_known){hash, connection->trip.sent};
+        connection->known = known;
+    }
+    return known != NULL;
+}
+
+void kw_pg_remember(kw_pg_connection *connection, const char *text) {
+    connection->confirmed += learn(connection, hash_of(text));
+}
+
+bool kw_pg_remembers(const kw_pg_connection *connection, const char *text) {
+    return knows(connection, hash_of(text));
+}
+
+/* A statement is named by its text, since sources that share connections come and go. */
+static bool send_query(kw_pg_connection *connection, const kw_pg_query *query) {
+    PGconn *pq = connection->pq;
+    const bool prepares = query->frequent && connection->direct;
+    const uint64_t hash = prepares ? hash_of(query->sql) : 0;
+    const bool is_new = prepares && !knows(connection, hash);
+    if (!prepares || (is_new && !learn(connection, hash))) {
+        connection->trip.sent++;
+        return PQsendQueryParams(pq, query->sql, query->count, NULL, query->parameters, NULL, NULL,
+                                 0);
+    }
+    char name[32];
+    (void)snprintf(name, sizeof name, "keyweir_%016" PRIx64, hash);
+    connection->trip.sent += 1U + is_new;
+    return (!is_new || PQsendPrepare(pq, name, query->sql, 0, NULL)) &&
+           PQsendQueryPrepared(pq, name, query->count, query->parameters, NULL, NULL, 0);
+}
+
+static bool send_command(kw_pg_connection *connection, const char *sql) {
+    return send_query(connection, &(kw_pg_query){.sql = sql, .frequent = true});
+}
+
+/* Rounded up, so that nothing gives up early, and never 0, which the server reads as no limit. */
+static int milliseconds_until(kw_instant deadline) {
+    const kw_duration whole = (deadline - kw_now()) / KW_MILLISECONDS(1);
+    return whole < 0 ? 1 : whole >= INT32_MAX ? INT32_MAX : (int)whole + 1;
+}
+
+static bool send_transaction(kw_pg_connection *connection, kw_pg_mode mode, kw_instant deadline,
+                             recipient *to) {
+    char limit[16];
+    (void)snprintf(limit, sizeof limit, "%d", milliseconds_until(deadline));
+    const bool begins = !connection->in_transaction;
+    connection->in_transaction = mode == KW_PG_STAY_OPEN;
+    connection->trip =
+        (struct kw_pg_trip){.under_way = true, .stays_open = !begins || mode == KW_PG_STAY_OPEN};
+    to->preamble = 1U + begins;
+    bool sent =
+        !begins || send_command(connection, mode == KW_PG_WRITE
+                                                ? "BEGIN ISOLATION LEVEL READ COMMITTED, READ WRITE"
+                                                : "BEGIN ISOLATION LEVEL READ COMMITTED");
+    const kw_pg_query settings = {
+        .sql = settings_sql, .frequent = true, .count = 1, .parameters = {limit}};
+    sent = sent && send_query(connection, &settings);
+    for (size_t i = 0; sent && i < to->count; i++) {
+        sent = send_query(connection, &to->queries[i]);
+    }
+    return sent && (connection->in_transaction || send_command(connection, "COMMIT")) &&
+           PQpipelineSync(connection->pq);
 }
 
 bool kw_pg_failed_with(const kw_pg_connection *connection, const char *sqlstate) {
@@ -76,7 +173,7 @@ static kw_status refusal(kw_pg_connection *connection, const PGresult *result, k
     const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     if (sqlstate == NULL || message == NULL) {
-        return lost(connection, error);
+        return kw_pg_lost(connection, error);
     }
     (void)snprintf(connection->sqlstate, sizeof connection->sqlstate, "%s", sqlstate);
     const bool timed_out = kw_pg_failed_with(connection, "57014") /* query_canceled */ ||
@@ -85,66 +182,43 @@ static kw_status refusal(kw_pg_connection *connection, const PGresult *result, k
                    message, sqlstate);
 }
 
-/* The commands of one round trip. */
-typedef struct exchange {
-    uint32_t prepares[4]; /* the slot's bit, for each command that prepares one */
-    size_t sent;
-    size_t succeeded;
-    PGresult *last;    /* of the latest command that succeeded */
-    kw_status outcome; /* of the first command that failed */
-} exchange;
-
-static bool send_query(const kw_pg_connection *connection, const kw_pg_query *query, bool prepare,
-                       exchange *trip) {
-    PGconn *pq = connection->pq;
-    if (!prepare) {
-        trip->sent++;
-        return PQsendQueryParams(pq, query->sql, query->count, NULL, query->parameters, NULL, NULL,
-                                 0);
+/* Whether the recipient has kept the result. */
+static bool hand_over(recipient *to, PGresult *result) {
+    const size_t place = to->answered++;
+    if (place + 1 == to->preamble) {
+        to->standby = kw_pg_is_true(result, 0, 0);
     }
-    char name[24];
-    (void)snprintf(name, sizeof name, "keyweir_%u", query->slot);
-    const uint32_t bit = UINT32_C(1) << query->slot;
-    if ((connection->prepared & bit) == 0) {
-        trip->prepares[trip->sent++] = bit;
-        if (!PQsendPrepare(pq, name, query->sql, 0, NULL)) {
-            return false;
-        }
+    if (place < to->preamble || place - to->preamble >= to->count ||
+        to->queries[place - to->preamble].result == NULL) {
+        return false;
     }
-    trip->sent++;
-    return PQsendQueryPrepared(pq, name, query->count, query->parameters, NULL, NULL, 0);
+    *to->queries[place - to->preamble].result = result;
+    return true;
 }
 
-/* A cancel request would block on a frozen server, so the query carries its own time limit. */
-static bool send_with_limit(const kw_pg_connection *connection, const kw_pg_query *query,
-                            kw_instant deadline, exchange *trip) {
-    char limit[16];
-    (void)snprintf(limit, sizeof limit, "%d", milliseconds_until(deadline));
-    const kw_pg_query set_limit = {.sql = "SELECT set_config('statement_timeout', $1, true)",
-                                   .count = 1,
-                                   .parameters = {limit}};
-    return send_query(connection, &set_limit, true, trip) &&
-           send_query(connection, query, query->slot != 0, trip) && PQpipelineSync(connection->pq);
-}
-
-static void take_result(kw_pg_connection *connection, PGresult *result, exchange *trip,
+static void take_result(kw_pg_connection *connection, PGresult *result, recipient *to,
                         kw_error *error) {
     const ExecStatusType kind = PQresultStatus(result);
-    if ((kind == PGRES_COMMAND_OK || kind == PGRES_TUPLES_OK) && trip->succeeded < trip->sent) {
-        connection->prepared |= trip->prepares[trip->succeeded++];
-        PQclear(trip->last);
-        trip->last = result;
-        return;
-    }
-    if (trip->outcome == KW_OK) {
-        trip->outcome = refusal(connection, result, error);
+    if (kind != PGRES_COMMAND_OK && kind != PGRES_TUPLES_OK) {
+        if (to->outcome == KW_OK) {
+            to->outcome = refusal(connection, result, error);
+        }
+        connection->trip.failed = true;
+        connection->known_count = connection->confirmed; /* the server skips what follows */
+    } else if (to->outcome == KW_OK) {
+        const size_t command = connection->trip.succeeded++;
+        if (connection->confirmed < connection->known_count &&
+            connection->known[connection->confirmed].command == command) {
+            connection->confirmed++;
+        } else if (hand_over(to, result)) {
+            return;
+        }
     }
     PQclear(result);
 }
 
-/* Reads to the end of the round trip. A failure leaves the connection out of step. */
-static kw_status receive(kw_pg_connection *connection, kw_instant deadline, exchange *trip,
-                         kw_error *error) {
+static kw_status receive_until_sync(kw_pg_connection *connection, kw_instant deadline,
+                                    recipient *to, kw_error *error) {
     /* One NULL follows each command's result; a second says that nothing more will come. */
     for (int nulls = 0; nulls < 2;) {
         const kw_status status = await_result(connection, deadline, error);
@@ -159,151 +233,84 @@ static kw_status receive(kw_pg_connection *connection, kw_instant deadline, exch
             return KW_OK;
         } else {
             nulls = 0;
-            take_result(connection, result, trip, error);
+            take_result(connection, result, to, error);
         }
     }
-    return lost(connection, error);
+    return kw_pg_lost(connection, error);
 }
 
-static kw_status round_trip(kw_pg_connection *connection, const kw_pg_query *query,
-                            kw_instant deadline, exchange *trip, kw_error *error) {
-    const kw_status status = send_with_limit(connection, query, deadline, trip)
-                                 ? receive(connection, deadline, trip, error)
-                                 : lost(connection, error);
-    if (status != KW_OK) {
+/* Reads to the end of the round trip, and rolls back if a command failed. A transaction that was
+ * kept open may hold a cursor, which would outlive a rollback. That one ends with its connection,
+ * which makes a pooler close the server's session too. */
+static kw_status receive(kw_pg_connection *connection, kw_instant deadline, recipient *to,
+                         kw_error *error) {
+    struct kw_pg_trip *trip = &connection->trip;
+    kw_status status = receive_until_sync(connection, deadline, to, error);
+    if (status == KW_OK && trip->failed && !trip->stays_open) {
+        trip->failed = false;
+        const bool sent = send_query(connection, &(kw_pg_query){.sql = "ROLLBACK"}) &&
+                          PQpipelineSync(connection->pq);
+        status = sent ? receive_until_sync(connection, deadline, to, NULL) : KW_ERR_IO;
+    }
+    trip->under_way = status == KW_ERR_TIMEOUT;
+    if (!trip->under_way && (status != KW_OK || trip->failed)) {
         kw_pg_disconnect(connection);
-        return status;
-    }
-    return trip->outcome;
-}
-
-kw_status kw_pg_run(kw_pg_connection *connection, const kw_pg_query *query, kw_instant deadline,
-                    PGresult **result, kw_error *error) {
-    exchange trip = {0};
-    connection->sqlstate[0] = '\0';
-    /* A query that is late already would only cost the connection. */
-    kw_status status = kw_now() < deadline ? round_trip(connection, query, deadline, &trip, error)
-                                           : too_late(error);
-    if (status != KW_OK || result == NULL) {
-        PQclear(trip.last);
-        trip.last = NULL;
-    }
-    if (result != NULL) {
-        *result = trip.last;
     }
     return status;
 }
 
-kw_status kw_pg_execute(kw_pg_connection *connection, const char *sql, kw_instant deadline,
-                        kw_error *error) {
-    return kw_pg_run(connection, &(kw_pg_query){.sql = sql}, deadline, NULL, error);
-}
-
-/* libpq ends a URL's user and password at the first @ or /, so the rest of a password that holds
- * one would become a host, port or database, which messages quote. */
-static bool password_spills(const char *url) {
-    if (strncmp(url, "postgresql://", 13) != 0 && strncmp(url, "postgres://", 11) != 0) {
-        return false;
+static kw_status round_trip(kw_pg_connection *connection, kw_pg_mode mode, kw_instant deadline,
+                            recipient *to, kw_error *error) {
+    if (connection->pq == NULL) {
+        return kw_fail(error, KW_ERR_IO, "the connection to PostgreSQL was lost");
     }
-    const char *rest = strchr(url, '/') + 2;
-    const size_t credentials = strcspn(rest, "@/");
-    rest += credentials + (rest[credentials] == '@');
-    return rest[strcspn(rest, "@?")] == '@';
-}
-
-/* libpq's own complaints quote the text, password and all. */
-static kw_status check_url(const char *url, kw_error *error) {
-    if (url == NULL) {
-        return kw_fail(error, KW_ERR_INVALID, "kw_postgres_options.url is required");
+    if (kw_pg_owes_reply(connection) || kw_now() >= deadline) {
+        return too_late(error);
     }
-    PQconninfoOption *parsed = PQconninfoParse(url, NULL);
-    const bool sound = parsed != NULL && !password_spills(url);
-    PQconninfoFree(parsed);
-    return sound ? KW_OK
-                 : kw_fail(error, KW_ERR_INVALID,
-                           "url is not a valid libpq connection string or URL; in a URL, "
-                           "percent-encode any @, / or %% in a password or a name");
-}
-
-static void ignore_notice(void *context, const PGresult *notice) {
-    (void)context;
-    (void)notice;
-}
-
-static kw_status dial(kw_pg_connection *connection, const char *url, kw_instant deadline,
-                      kw_error *error) {
-    /* The URL, given as dbname, overrides what comes before it and not what follows. */
-    const char *const names[] = {"fallback_application_name", "target_session_attrs",
-                                 "keepalives_idle",           "dbname",
-                                 "client_encoding",           NULL};
-    const char *const values[] = {"keyweir", "primary", "30", url, "UTF8", NULL};
-    PGconn *pq = connection->pq = PQconnectStartParams(names, values, 1);
-    if (pq == NULL) {
-        return kw_sql_out_of_memory(error);
+    kw_status status;
+    if (send_transaction(connection, mode, deadline, to)) {
+        status = receive(connection, deadline, to, error);
+    } else {
+        status = kw_pg_lost(connection, error);
+        kw_pg_disconnect(connection);
     }
-    PQsetNoticeReceiver(pq, ignore_notice, NULL);
-    PostgresPollingStatusType next =
-        PQstatus(pq) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
-    while (next == PGRES_POLLING_READING || next == PGRES_POLLING_WRITING) {
-        const kw_status status =
-            await(connection, next == PGRES_POLLING_READING ? POLLIN : POLLOUT, deadline, error);
-        if (status != KW_OK) {
-            return status;
-        }
-        next = PQconnectPoll(pq);
-    }
-    return next == PGRES_POLLING_OK && PQsetnonblocking(pq, 1) == 0 && PQenterPipelineMode(pq)
-               ? KW_OK
-               : lost(connection, error);
-}
-
-/* A SQL_ASCII database holds any bytes, which it would refuse to send as UTF-8. */
-static const char session_sql[] =
-    "SELECT pg_is_in_recovery(), set_config('row_security', 'off', false),"
-    " set_config('default_transaction_isolation', 'read committed', false),"
-    " set_config('client_encoding', CASE getdatabaseencoding()"
-    "   WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)";
-
-static kw_status set_up_session(kw_pg_connection *connection, kw_instant deadline,
-                                kw_error *error) {
-    if (PQserverVersion(connection->pq) < OLDEST_SERVER) {
-        return kw_fail(error, KW_ERR_UNSUPPORTED, "keyweir needs PostgreSQL 14 or later");
-    }
-    PGresult *result = NULL;
-    kw_status status =
-        kw_pg_run(connection, &(kw_pg_query){.sql = session_sql}, deadline, &result, error);
-    if (status != KW_OK) {
-        return status;
-    }
-    const bool standby = kw_pg_is_true(result, 0, 0);
-    PQclear(result);
-    if (standby) {
+    if (to->standby) {
+        connection->sqlstate[0] = '\0';
+        kw_pg_disconnect(connection);
         return kw_fail(error, KW_ERR_UNSUPPORTED,
                        "the PostgreSQL server is a standby, which may lag: connect to the primary");
     }
-    /* Ends a cancelled scan's query long before its time limit. Servers on Windows refuse it. */
-    status =
-        kw_pg_execute(connection, "SET client_connection_check_interval = 250", deadline, error);
-    return kw_pg_failed_with(connection, KW_PG_BAD_DATA) ? KW_OK : status;
+    return to->outcome != KW_OK ? to->outcome : status;
 }
 
-kw_status kw_pg_connect(kw_pg_connection *connection, const char *url, kw_instant deadline,
-                        kw_error *error) {
-    kw_status status = check_url(url, error);
-    if (status == KW_OK) {
-        status = dial(connection, url, deadline, error);
+kw_status kw_pg_transact(kw_pg_connection *connection, kw_pg_mode mode, const kw_pg_query *queries,
+                         size_t count, kw_instant deadline, kw_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (queries[i].result != NULL) {
+            *queries[i].result = NULL;
+        }
     }
-    if (status == KW_OK) {
-        status = set_up_session(connection, deadline, error);
-    }
-    if (status != KW_OK) {
-        kw_pg_disconnect(connection);
+    connection->sqlstate[0] = '\0';
+    recipient to = {.queries = queries, .count = count};
+    const kw_status status = round_trip(connection, mode, deadline, &to, error);
+    for (size_t i = 0; status != KW_OK && i < count; i++) {
+        if (queries[i].result != NULL) {
+            PQclear(*queries[i].result);
+            *queries[i].result = NULL;
+        }
     }
     return status;
 }
 
+kw_status kw_pg_settle(kw_pg_connection *connection, kw_instant deadline) {
+    const kw_status status = receive(connection, deadline, &(recipient){0}, NULL);
+    return status == KW_OK && connection->pq == NULL ? KW_ERR_IO : status;
+}
+
 void kw_pg_disconnect(kw_pg_connection *connection) {
+    kw_pg_connection closed = {.watcher = connection->watcher};
+    memcpy(closed.sqlstate, connection->sqlstate, sizeof closed.sqlstate);
     PQfinish(connection->pq);
-    connection->pq = NULL;
-    connection->prepared = 0;
+    free(connection->known);
+    *connection = closed;
 }

@@ -1,45 +1,96 @@
-/* A connection to a primary on which every wait has a deadline. One thread uses it at a time. */
+/* A connection to a primary, on which every wait has a deadline. One thread uses it at a time.
+ *
+ * A pooler may hand the server's session to the application after any transaction. So each setting
+ * is local to its transaction, and statements are prepared only where no pooler is in between. */
 #ifndef KW_POSTGRES_CONNECTION_H
 #define KW_POSTGRES_CONNECTION_H
 
-#include <keyweir/source.h>
+#include <keyweir/base.h>
+#include <keyweir/sql.h>
 #include <libpq-fe.h>
 
-/* For calls that are handed no deadline: opening, and installing. */
+/* For calls that are handed no deadline, such as opening and installing. */
 #define KW_PG_SETUP_TIMEOUT KW_SECONDS(30)
-
-/* Zeroed, it is not connected. */
-typedef struct kw_pg_connection {
-    PGconn *pq;        /* NULL again once the connection is lost, or a query was abandoned */
-    kw_scan *scan;     /* optional: cancelling it ends any wait */
-    uint32_t prepared; /* a bit for each slot */
-    char sqlstate[6];  /* of the last query's failure; empty if the server did not refuse it */
-} kw_pg_connection;
-
-enum { KW_PG_MAX_PARAMETERS = 6 };
 
 typedef struct kw_pg_query {
     const char *sql;
-    unsigned slot; /* 1 to 31: prepared on first use, so a slot always gets the same SQL */
+    bool frequent; /* worth preparing */
     int count;
-    const char *parameters[KW_PG_MAX_PARAMETERS]; /* as text; NULL is SQL's */
+    const char *parameters[KW_MAX_KEY_COLUMNS]; /* as text; NULL is SQL's */
+    PGresult **result; /* optional: for the caller to clear. It is NULL if anything failed. */
 } kw_pg_query;
 
-/* Refuses a standby. Row-level security that would filter a query makes it fail instead. */
-kw_status kw_pg_connect(kw_pg_connection *connection, const char *url, kw_instant deadline,
-                        kw_error *error);
+typedef enum kw_pg_mode {
+    KW_PG_READ,
+    KW_PG_WRITE,    /* also for a role whose transactions are read-only by default */
+    KW_PG_STAY_OPEN /* later calls go on in the same transaction, until one has another mode */
+} kw_pg_mode;
+
+/* Is asked every few milliseconds while the server says nothing. A failure ends the wait. */
+typedef struct kw_pg_watcher {
+    kw_status (*check)(struct kw_pg_watcher *self, kw_instant silent_since, kw_error *error);
+} kw_pg_watcher;
+
+/* Zeroed, it is not connected. */
+typedef struct kw_pg_connection {
+    PGconn *pq;             /* NULL again once the connection is lost */
+    kw_pg_watcher *watcher; /* optional */
+    bool direct;            /* no pooler is in between, so the same session answers every time */
+    char encoding[24];      /* of the database */
+    char run[96];           /* for the feed: the server's run, if it is known and cannot change */
+    char sqlstate[6];       /* of the last failure; empty if the server did not refuse a query */
+
+    /* The rest is private. */
+    bool in_transaction;
+    struct kw_pg_trip {
+        bool under_way;
+        bool failed;
+        bool stays_open;
+        size_t sent;      /* commands */
+        size_t succeeded; /* of them */
+    } trip;
+    /* The hashes of prepared statements and remembered texts. The server has yet to answer for
+     * those past `confirmed`. */
+    struct kw_pg_known {
+        uint64_t hash;
+        size_t command;
+    } * known;
+    size_t known_count;
+    size_t confirmed;
+} kw_pg_connection;
+
+/* Runs the queries as one READ COMMITTED transaction, in one round trip. The server gives up at the
+ * deadline too. A standby is refused, and so is a query that row-level security would filter.
+ * After a timeout the reply may still be owed, and until it is settled nothing else can run. */
+kw_status kw_pg_transact(kw_pg_connection *connection, kw_pg_mode mode, const kw_pg_query *queries,
+                         size_t count, kw_instant deadline, kw_error *error);
+
+static inline kw_status kw_pg_read(kw_pg_connection *connection, const kw_pg_query *query,
+                                   kw_instant deadline, kw_error *error) {
+    return kw_pg_transact(connection, KW_PG_READ, query, 1, deadline, error);
+}
+
+static inline bool kw_pg_owes_reply(const kw_pg_connection *connection) {
+    return connection->trip.under_way;
+}
+
+/* Reads and drops the reply that is owed. KW_OK says that the connection is fit for use again. */
+kw_status kw_pg_settle(kw_pg_connection *connection, kw_instant deadline);
+
 void kw_pg_disconnect(kw_pg_connection *connection);
 
-/* Runs one statement as a transaction of its own, in one round trip. The server gives up at the
- * deadline too. `result` may be NULL; otherwise it is NULL on failure, or the caller's to clear. */
-kw_status kw_pg_run(kw_pg_connection *connection, const kw_pg_query *query, kw_instant deadline,
-                    PGresult **result, kw_error *error);
+/* For a check that is needed once on each connection. Without memory, nothing is remembered. */
+void kw_pg_remember(kw_pg_connection *connection, const char *text);
+bool kw_pg_remembers(const kw_pg_connection *connection, const char *text);
 
-/* The same for a statement with no parameters and no wanted result. */
-kw_status kw_pg_execute(kw_pg_connection *connection, const char *sql, kw_instant deadline,
-                        kw_error *error);
+/* Waits until the socket has one of poll's `events`. */
+kw_status kw_pg_await(const kw_pg_connection *connection, short events, kw_instant deadline,
+                      kw_error *error);
 
-/* Whether the last query failed with this SQLSTATE, or in this class of them. */
+/* Fails with libpq's own account of what went wrong. */
+kw_status kw_pg_lost(const kw_pg_connection *connection, kw_error *error);
+
+/* Whether the last transaction failed with this SQLSTATE, or in this class of them. */
 bool kw_pg_failed_with(const kw_pg_connection *connection, const char *sqlstate);
 #define KW_PG_BAD_DATA "22"
 

@@ -1,72 +1,56 @@
 /* The source: opening it, and loading rows on pooled connections. */
+#include "database.h"
+#include "keys.h"
+#include "reads.h"
 #include "scan.h"
+#include "spelling.h"
 
-#include "common/pool.h"
+#include "common/sql/status.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-enum { LOAD_ONE = 1, LOAD_MANY, READ_KEY }; /* slots */
 enum { BYTEA_OID = 17 };
 
 typedef struct postgres_source {
     kw_source source;
     kw_pg_table table;
-    kw_pg_column column;
-    kw_pg_scanner scanner;
-    kw_pool *pool;
+    kw_pg_key key;
+    kw_pg_database *database;
     const char *load_one_sql;
     const char *load_many_sql;
     const char *read_key_sql;
 } postgres_source;
 
-static kw_status connect_pooled(void *context, kw_instant deadline, void **pooled,
-                                kw_error *error) {
-    const postgres_source *self = context;
-    kw_pg_connection *connection = calloc(1, sizeof *connection);
-    if (connection == NULL) {
-        return kw_sql_out_of_memory(error);
-    }
-    kw_pg_column column;
-    const kw_status status =
-        kw_pg_reconnect(&column, &self->column, &self->table, connection, deadline, error);
-    if (status != KW_OK) {
-        free(connection);
-        return status;
-    }
-    *pooled = connection;
-    return KW_OK;
-}
+typedef struct request {
+    const postgres_source *self;
+    kw_pg_query query;
+    kw_instant deadline;
+    bool bad_data; /* out: the server could not read or convert a value */
+} request;
 
-static void disconnect_pooled(void *context, void *connection) {
-    (void)context;
-    kw_pg_disconnect(connection);
-    free(connection);
-}
-
-/* A connection that died while idle, or whose statements predate a change of the value's type, says
- * nothing about a new one, so the query gets a second try. `bad_data` tells of a value that the
- * server could not read or convert. */
-static kw_status run_pooled(const postgres_source *self, const kw_pg_query *query,
-                            kw_instant deadline, PGresult **result, bool *bad_data,
-                            kw_error *error) {
-    *bad_data = false;
-    for (bool first_try = true;; first_try = false) {
-        void *pooled = NULL;
-        kw_status status = kw_pool_take(self->pool, deadline, &pooled, error);
+/* The first time that a source uses a connection, it makes sure of the table: the server may be
+ * another one by now. */
+static kw_status serve(void *argument, kw_pg_connection *connection, kw_error *error) {
+    request *wanted = argument;
+    const postgres_source *self = wanted->self;
+    if (!kw_pg_remembers(connection, self->source.identity)) {
+        bool pageable = false;
+        const kw_status status = kw_pg_key_check(&self->key, &self->table, connection,
+                                                 wanted->deadline, &pageable, error);
         if (status != KW_OK) {
             return status;
         }
-        kw_pg_connection *connection = pooled;
-        status = kw_pg_run(connection, query, deadline, result, error);
-        *bad_data = kw_pg_failed_with(connection, KW_PG_BAD_DATA);
-        const bool reusable = connection->pq != NULL && !kw_pg_failed_with(connection, "0A000");
-        kw_pool_give(self->pool, connection, reusable);
-        if (reusable || status != KW_ERR_IO || !first_try) {
-            return status;
-        }
-        kw_pool_drop_idle(self->pool);
+        kw_pg_remember(connection, self->source.identity);
     }
+    const kw_status status = kw_pg_read(connection, &wanted->query, wanted->deadline, error);
+    wanted->bad_data = kw_pg_failed_with(connection, KW_PG_BAD_DATA);
+    return status;
+}
+
+static kw_status run(request *wanted, kw_error *error) {
+    wanted->bad_data = false;
+    wanted->query.frequent = true;
+    return kw_pg_use(wanted->self->database->loads, wanted->deadline, serve, wanted, error);
 }
 
 static kw_status hand_over(kw_load *load, const PGresult *result, int row, kw_error *error) {
@@ -81,26 +65,17 @@ static kw_status hand_over(kw_load *load, const PGresult *result, int row, kw_er
     return status == KW_ERR_MEMORY ? kw_sql_out_of_memory(error) : status;
 }
 
-/* The server would read such a key only as far as the NUL, and no text of its own holds one. */
-static bool holds_nul(const kw_load *load) {
-    return strlen(load->key.data) != load->key.length;
-}
-
-static kw_status load_one(void *context, kw_load *load, kw_error *error) {
-    const postgres_source *self = context;
-    if (holds_nul(load)) {
-        return KW_ABSENT;
-    }
-    kw_pg_query query = {self->load_one_sql, LOAD_ONE, 1, {load->key.data}};
+/* `wanted` has the key's parts already. */
+static kw_status load_bound(request *wanted, kw_load *load, kw_error *error) {
     PGresult *result = NULL;
-    bool bad_data = false;
-    kw_status status = run_pooled(self, &query, load->deadline, &result, &bad_data, error);
-    if (bad_data) {
+    wanted->query.result = &result;
+    kw_status status = run(wanted, error);
+    wanted->query.result = NULL;
+    if (wanted->bad_data) {
         /* No row has a key that the server cannot read, but the fault may lie in the row. */
-        query.sql = self->read_key_sql;
-        query.slot = READ_KEY;
-        run_pooled(self, &query, load->deadline, NULL, &bad_data, NULL);
-        return bad_data ? KW_ABSENT : status;
+        wanted->query.sql = wanted->self->read_key_sql;
+        run(wanted, NULL);
+        return wanted->bad_data ? KW_ABSENT : status;
     }
     if (status == KW_OK) {
         status = PQntuples(result) == 0 ? KW_ABSENT : hand_over(load, result, 0, error);
@@ -109,34 +84,18 @@ static kw_status load_one(void *context, kw_load *load, kw_error *error) {
     return status;
 }
 
-/* The keys as an array literal, for the caller to free. */
-static char *array_of(kw_load *const *loads, size_t count) {
-    size_t room = sizeof "{}";
-    for (size_t i = 0; i < count; i++) {
-        room += 2 * loads[i]->key.length + sizeof "\"\",";
+static kw_status load_one(void *context, kw_load *load, kw_error *error) {
+    const postgres_source *self = context;
+    kw_sql_words words = {0};
+    request wanted = {.self = self, .query.sql = self->load_one_sql, .deadline = load->deadline};
+    kw_status status = kw_pg_bind(&wanted.query, &words, load->key, self->key.parts.count)
+                           ? kw_sql_words_check(&words, error)
+                           : KW_ABSENT;
+    if (status == KW_OK) {
+        status = load_bound(&wanted, load, error);
     }
-    char *array = malloc(room);
-    if (array == NULL) {
-        return NULL;
-    }
-    char *end = stpcpy(array, "{");
-    for (size_t i = 0; i < count; i++) {
-        end = stpcpy(end, i == 0 ? "" : ",");
-        if (holds_nul(loads[i])) {
-            end = stpcpy(end, "NULL");
-            continue;
-        }
-        *end++ = '"';
-        for (const char *byte = loads[i]->key.data; *byte != '\0'; byte++) {
-            if (*byte == '"' || *byte == '\\') {
-                *end++ = '\\';
-            }
-            *end++ = *byte;
-        }
-        *end++ = '"';
-    }
-    memcpy(end, "}", sizeof "}");
-    return array;
+    kw_sql_words_free(&words);
+    return status;
 }
 
 static kw_status hand_over_rows(kw_load *const *loads, size_t count, const PGresult *result,
@@ -151,141 +110,196 @@ static kw_status hand_over_rows(kw_load *const *loads, size_t count, const PGres
     return status;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): each level halves the batch
-static kw_status load_many(void *context, kw_load *const *loads, size_t count, kw_error *error) {
-    const postgres_source *self = context;
-    if (count <= 1) {
-        const kw_status status = count == 0 ? KW_OK : load_one(context, loads[0], error);
-        return status == KW_ABSENT ? KW_OK : status;
-    }
-    char *keys = array_of(loads, count);
+/* Sends the keys as one array for each part. */
+static kw_status load_batch(request *wanted, kw_load *const *loads, size_t count, kw_error *error) {
+    kw_sql_words words = {0};
+    kw_bytes *keys = kw_sql_allocate(&words, count * sizeof *keys);
     if (keys == NULL) {
         return kw_sql_out_of_memory(error);
     }
-    const kw_pg_query query = {self->load_many_sql, LOAD_MANY, 1, {keys}};
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = loads[i]->key;
+    }
+    const size_t parts = wanted->self->key.parts.count;
     PGresult *result = NULL;
-    bool bad_data = false;
-    kw_status status = run_pooled(self, &query, loads[0]->deadline, &result, &bad_data, error);
-    free(keys);
-    if (bad_data) { /* one unreadable key fails the whole statement */
-        const size_t half = count / 2;
-        status = load_many(context, loads, half, error);
-        return status == KW_OK ? load_many(context, loads + half, count - half, error) : status;
+    wanted->query =
+        (kw_pg_query){.sql = wanted->self->load_many_sql, .count = (int)parts, .result = &result};
+    for (size_t part = 0; part < parts; part++) {
+        wanted->query.parameters[part] = kw_pg_array(&words, keys, count, part, parts);
+    }
+    kw_status status = kw_sql_words_check(&words, error);
+    if (status == KW_OK) {
+        status = run(wanted, error);
     }
     if (status == KW_OK) {
         status = hand_over_rows(loads, count, result, error);
     }
+    wanted->query.result = NULL;
     PQclear(result);
+    kw_sql_words_free(&words);
     return status;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each level halves the batch
+static kw_status load_many(void *context, kw_load *const *loads, size_t count, kw_error *error) {
+    if (count <= 1) {
+        const kw_status status = count == 0 ? KW_OK : load_one(context, loads[0], error);
+        return status == KW_ABSENT ? KW_OK : status;
+    }
+    request wanted = {.self = context, .deadline = loads[0]->deadline};
+    kw_status status = load_batch(&wanted, loads, count, error);
+    if (!wanted.bad_data) {
+        return status;
+    }
+    const size_t half = count / 2; /* one unreadable key fails the whole statement */
+    status = load_many(context, loads, half, error);
+    return status == KW_OK ? load_many(context, loads + half, count - half, error) : status;
 }
 
 static kw_status scan_keys(void *context, kw_scan *scan, kw_error *error) {
     const postgres_source *self = context;
-    return kw_pg_scan(&self->scanner, scan, error);
+    return kw_pg_scan(&self->table, &self->key, scan, error);
 }
 
 static kw_status count_keys(void *context, kw_scan *scan, uint64_t *keys, kw_error *error) {
     const postgres_source *self = context;
-    return kw_pg_count(&self->scanner, scan, keys, error);
+    return kw_pg_count(&self->table, scan, keys, error);
 }
 
-static kw_status spell_for_caller(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
-    const kw_postgres_options *options = &((const postgres_source *)context)->table.options;
-    return options->spell(options->spell_context, key, scratch, canonical);
+static kw_status spell(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    const postgres_source *self = context;
+    const kw_sql_options *options = &self->table.options;
+    const kw_sql_key_parts *parts = &self->key.parts;
+    if (options->spell != NULL) {
+        return options->spell(options->spell_context, key, scratch, canonical);
+    }
+    return parts->count == 1 ? parts->part[0].spell(parts->part[0].context, key, scratch, canonical)
+                             : kw_sql_spell_parts(parts, key, scratch, canonical);
 }
 
 static void close_source(void *context) {
     postgres_source *self = context;
-    kw_pool_close(self->pool);
+    kw_shared_close(self->database);
     kw_sql_words_free(&self->table.words);
     free(self);
 }
 
-static kw_status write_sql(postgres_source *self, kw_error *error) {
-    const kw_postgres_options *options = &self->table.options;
+/* Expands `pattern` for each part of the key, with <part>, <equals>, <type> and <n>. */
+static const char *for_each_part(postgres_source *self, const char *name, const char *pattern,
+                                 const char *separator) {
+    const kw_sql_options *options = &self->table.options;
     kw_sql_words *words = &self->table.words;
-    kw_sql_verbatim(words, "type", self->column.type);
-    kw_sql_verbatim(words, "value", options->value_expression ? options->value_expression : "''");
-    kw_sql_verbatim(words, "condition", options->row_condition ? options->row_condition : "true");
-    /* The line breaks end any comment in the caller's SQL. */
-    kw_sql_expand(words, "value by key",
-                  "SELECT (<value>\n) FROM <table> WHERE (<condition>\n) AND <table>.<key> =");
-    self->load_one_sql = kw_sql_expand(words, NULL, "<value by key> $1::<type> LIMIT 1");
+    const char *list = "";
+    for (size_t i = 0; i < options->key_parts; i++) {
+        if (options->key_expression != NULL) {
+            kw_sql_format(words, "part", "(%s\n)", options->key_expression);
+        } else {
+            kw_sql_list(words, "part", &options->key_columns[i], 1, "<table>.<column>", "");
+        }
+        kw_sql_verbatim(words, "equals", self->key.equals[i]);
+        kw_sql_verbatim(words, "type", self->key.types[i]);
+        kw_sql_format(words, "n", "%zu", i + 1);
+        list = kw_sql_format(words, name, "%s%s%s", list, i > 0 ? separator : "",
+                             kw_sql_expand(words, NULL, pattern));
+    }
+    return list;
+}
+
+static void write_sql(postgres_source *self) {
+    kw_sql_words *words = &self->table.words;
+    for_each_part(self, "given", "<part> <equals> $<n>::<type>", " AND ");
+    self->load_one_sql = kw_sql_expand(words, NULL, "SELECT <value> <rows> AND <given> LIMIT 1");
+
+    for_each_part(self, "arrays", "$<n>::text[]", ", ");
+    for_each_part(self, "names", "keyweir_key<n>", ", ");
+    for_each_part(self, "listed", "<part> <equals> keyweir_key<n>::<type>", " AND ");
     self->load_many_sql = kw_sql_expand(
         words, NULL,
         "SELECT keyweir_value, keyweir_place"
-        " FROM unnest($1::text[]) WITH ORDINALITY keyweir_keys(keyweir_key, keyweir_place),"
-        " LATERAL (<value by key> keyweir_key::<type> LIMIT 1) keyweir_row(keyweir_value)");
-    self->read_key_sql = kw_sql_expand(words, NULL, "SELECT $1::<type> IS NULL");
-    kw_pg_scanner_init(&self->scanner, &self->table, &self->column);
+        " FROM unnest(<arrays>) WITH ORDINALITY keyweir_keys(<names>, keyweir_place),"
+        "   LATERAL (SELECT <value> <rows> AND <listed> LIMIT 1) keyweir_row(keyweir_value)");
 
-    kw_sql_verbatim(words, "database", self->column.database);
-    kw_sql_verbatim(words, "rules", self->column.rules);
-    kw_sql_verbatim(words, "speller", options->spell != NULL ? "custom" : "built-in");
-    self->source.identity =
-        kw_sql_expand(words, NULL, "postgres <database> <table>.<key> <rules> <speller>");
-    return kw_sql_words_check(words, error);
+    for_each_part(self, "casts", "$<n>::<type> IS NULL", ", ");
+    self->read_key_sql = kw_sql_expand(words, NULL, "SELECT <casts>");
 }
 
-static kw_status study_table(postgres_source *self, kw_instant deadline, kw_error *error) {
+static void introduce(postgres_source *self, const kw_pg_reads *reads) {
+    const kw_pg_table *table = &self->table;
+    const bool loads = table->options.value_expression != NULL;
+    kw_sql_words *words = &self->table.words;
+    const char *key = table->options.key_expression == NULL
+                          ? for_each_part(self, NULL, "<part>", ",")
+                          : for_each_part(self, NULL, "<table> <part>", "");
+    self->source = (kw_source){
+        .size = sizeof self->source,
+        .context = self,
+        .key_kind = self->key.kind,
+        .spell = self->key.kind == KW_KEY_CUSTOM ? spell : NULL,
+        .identity = kw_sql_format(words, NULL, "postgres %s %s %s %s", table->database, key,
+                                  self->key.rules, table->options.spell ? "custom" : "built-in"),
+        .load = loads ? load_one : NULL,
+        .load_many = loads ? load_many : NULL,
+        .scan = scan_keys,
+        .count = count_keys,
+        .close = close_source,
+        .table = reads->table,
+        .key = reads->key,
+        .integer_keys = table->options.spell == NULL && self->key.parts.count == 1 &&
+                        self->key.parts.part[0].spell == kw_pg_spell_integer};
+    if (reads->undeclared != NULL) {
+        self->source.warning = kw_sql_format(words, NULL, KW_SQL_UNDECLARED, reads->undeclared);
+    }
+}
+
+static kw_status study_table(postgres_source *self, const kw_postgres_options *options,
+                             kw_error *error) {
     kw_pg_connection connection = {0};
-    kw_status status = kw_pg_connect(&connection, self->table.options.url, deadline, error);
+    kw_pg_reads reads = {0};
+    kw_status status = kw_pg_table_open(&self->table, options, false, &connection, error);
+    const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
     if (status == KW_OK) {
-        status = kw_pg_table_locate(&self->table, &connection, deadline, error);
+        status = kw_pg_key_study(&self->key, &self->table, &connection, deadline, error);
     }
     if (status == KW_OK) {
-        status = kw_pg_describe(&self->column, &self->table, &connection, deadline, error);
+        status = kw_pg_reads_find(&reads, &self->table, &connection, deadline, error);
     }
     kw_pg_disconnect(&connection);
-    return status == KW_OK ? write_sql(self, error) : status;
+    if (status != KW_OK) {
+        return status;
+    }
+    write_sql(self);
+    introduce(self, &reads);
+    return kw_sql_words_check(&self->table.words, error);
 }
 
-/* A load of no key shows up mistakes in the caller's SQL, and leaves a connection ready. */
-static kw_status open_pool(postgres_source *self, kw_instant deadline, kw_error *error) {
-    const kw_postgres_options *options = &self->table.options;
-    const kw_pool_settings settings = {.name = "PostgreSQL",
-                                       .max_connections = options->max_connections,
-                                       .max_idle = options->max_idle,
-                                       .max_wait = options->max_wait,
-                                       .context = self,
-                                       .connect = connect_pooled,
-                                       .disconnect = disconnect_pooled};
-    const kw_status status = kw_pool_open(&self->pool, &settings, error);
-    const kw_pg_query trial = {self->load_one_sql, LOAD_ONE, 1, {NULL}};
-    bool bad_data = false;
-    return status == KW_OK ? run_pooled(self, &trial, deadline, NULL, &bad_data, error) : status;
+/* A load of no key leaves a connection ready. */
+static kw_status open_pool(postgres_source *self, kw_error *error) {
+    const kw_sql_options *options = &self->table.options;
+    const kw_status status = kw_pg_database_open(&self->database, &self->table, error);
+    request trial = {.self = self,
+                     .query = {.sql = self->load_one_sql, .count = (int)options->key_parts},
+                     .deadline = kw_now() + KW_PG_SETUP_TIMEOUT};
+    return status == KW_OK ? run(&trial, error) : status;
 }
 
 kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_options *options,
                                   kw_error *error) {
+    if (kw_sql_need((void *)source, __func__, "source", error) != KW_OK) {
+        return KW_ERR_INVALID;
+    }
     *source = NULL;
     postgres_source *self = calloc(1, sizeof *self);
     if (self == NULL) {
         return kw_sql_out_of_memory(error);
     }
-    self->source = (kw_source){.size = sizeof self->source,
-                               .context = self,
-                               .scan = scan_keys,
-                               .count = count_keys,
-                               .close = close_source};
-    const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
-    kw_status status = kw_pg_table_init(&self->table, options, error);
+    kw_status status = study_table(self, options, error);
     if (status == KW_OK) {
-        status = study_table(self, deadline, error);
-    }
-    if (status == KW_OK) {
-        status = open_pool(self, deadline, error);
+        status = open_pool(self, error);
     }
     if (status != KW_OK) {
         close_source(self);
         return status;
     }
-    if (self->table.options.value_expression != NULL) {
-        self->source.load = load_one;
-        self->source.load_many = load_many;
-    }
-    self->source.key_kind = self->column.key_kind;
-    self->source.spell = self->table.options.spell != NULL ? spell_for_caller : self->column.spell;
     *source = &self->source;
     return KW_OK;
 }

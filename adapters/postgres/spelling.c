@@ -84,6 +84,16 @@ kw_status kw_pg_spell_integer(void *context, kw_bytes key, char *scratch, kw_byt
     return KW_OK;
 }
 
+kw_status kw_pg_spell_decimal(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    const uint8_t *text = key.data;
+    for (size_t at = 0; at < key.length; at++) {
+        if (text[at] > '9') { /* as are the letters of a prefix, and the underscore */
+            return KW_ABSENT;
+        }
+    }
+    return kw_pg_spell_integer(context, key, scratch, canonical);
+}
+
 kw_status kw_pg_spell_uuid(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
     (void)context;
     static const uint8_t group_starts[UUID_DIGITS / 4] = {0, 4, 9, 14, 19, 24, 28, 32};

@@ -5,6 +5,8 @@
 
 #include <keyweir/source.h>
 
+/* Integers up to PostgreSQL 15: KW_KEY_INT64, for a part of a key. */
+kw_spell_fn kw_pg_spell_decimal;
 /* Integers since PostgreSQL 16: KW_KEY_INT64, and also 0x1F, 0o17, 0b101 and 1_000. */
 kw_spell_fn kw_pg_spell_integer;
 /* Either case, optional braces, and an optional hyphen after any group of four digits. */

@@ -2,95 +2,164 @@
 
 #include <string.h>
 
+#define OPTIONS "kw_postgres_options"
+
 enum { MAX_NAME_BYTES = 63 };
 
-static kw_status check_name(const char *name, const char *field, kw_error *error) {
-    if (name == NULL || name[0] == '\0') {
-        return kw_fail(error, KW_ERR_INVALID, "kw_postgres_options.%s needs a name", field);
+// clang-format off
+static const char locate_sql[] =
+    "SELECT (pg_control_system()).system_identifier || '/' || current_database(),"
+    "  (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+    "   WHERE c.oid = to_regclass(quote_ident($1)))";
+
+/* Only an error tells that a byte cannot be converted, and only a cursor gets a result out of the
+ * block that catches it. */
+static const char find_unreadable_sql[] =
+    "DO $$ DECLARE"
+    "  bytes text := '';"
+    "  answer refcursor := 'keyweir_unreadable';"
+    " BEGIN"
+    "  IF pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1 THEN"
+    "    FOR code IN 128..255 LOOP"
+    "      BEGIN"
+    "        PERFORM convert_to(chr(code), 'UTF8');"
+    "      EXCEPTION WHEN untranslatable_character THEN"
+    "        bytes := bytes || E'\\\\x' || to_hex(code);"
+    "      END;"
+    "    END LOOP;"
+    "  END IF;"
+    "  OPEN answer FOR SELECT bytes;"
+    " END $$";
+// clang-format on
+
+/* The feed's SQL holds names and the key's expression inside dollar quotes, whose tags all begin
+ * with "$keyweir". */
+static kw_status check_text(const char *text, size_t limit, const char *field, kw_error *error) {
+    if (text != NULL && strlen(text) > limit) {
+        return kw_fail(error, KW_ERR_INVALID, OPTIONS ": %s is over %zu bytes long", field, limit);
     }
-    /* The feed's SQL holds names inside dollar quotes, whose tags all begin so. */
-    if (strlen(name) > MAX_NAME_BYTES || strstr(name, "$keyweir") != NULL) {
-        return kw_fail(error, KW_ERR_INVALID,
-                       "kw_postgres_options.%s is over 63 bytes long or holds \"$keyweir\"", field);
+    if (text != NULL && strstr(text, "$keyweir") != NULL) {
+        return kw_fail(error, KW_ERR_INVALID, OPTIONS ": %s holds \"$keyweir\"", field);
     }
     return KW_OK;
 }
 
-static void keep(kw_pg_table *table, const char **text) {
-    if (*text != NULL) {
-        *text = kw_sql_verbatim(&table->words, NULL, *text);
-    }
-}
-
-kw_status kw_pg_table_init(kw_pg_table *table, const kw_postgres_options *options,
-                           kw_error *error) {
-    kw_postgres_options *ours = &table->options;
-    kw_status status = kw_options_copy(ours, sizeof *ours, options, "kw_postgres_options", error);
-    if (status == KW_OK) {
-        status = check_name(ours->table, "table", error);
-    }
-    if (status == KW_OK) {
-        status = check_name(ours->key_column, "key_column", error);
-    }
-    if (status != KW_OK) {
-        return status;
-    }
-    if (ours->retention < 0 || ours->max_wait < 0) {
-        return kw_fail(error, KW_ERR_INVALID, "kw_postgres_options.%s is negative",
-                       ours->retention < 0 ? "retention" : "max_wait");
-    }
-    if (ours->retention == 0) {
-        ours->retention = KW_MINUTES(60);
-    }
-    keep(table, &ours->url);
-    keep(table, &ours->schema);
-    keep(table, &ours->table);
-    keep(table, &ours->key_column);
-    keep(table, &ours->value_expression);
-    keep(table, &ours->row_condition);
-    return kw_sql_words_check(&table->words, error);
-}
-
-static kw_status find_schema(kw_pg_table *table, kw_pg_connection *connection, kw_instant deadline,
+static kw_status check_names(const char *const *names, size_t count, const char *field,
                              kw_error *error) {
-    const kw_pg_query query = {
-        .sql = "SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-               " WHERE c.oid = to_regclass(quote_ident($1))",
-        .count = 1,
-        .parameters = {table->options.table}};
-    PGresult *result = NULL;
-    kw_status status = kw_pg_run(connection, &query, deadline, &result, error);
-    if (status == KW_OK && PQntuples(result) == 0) {
-        status = kw_fail(error, KW_ERR_INVALID,
-                         "there is no table \"%s\" on the search path; the name is case-sensitive, "
-                         "and its schema goes in kw_postgres_options.schema",
-                         table->options.table);
-    } else if (status == KW_OK) {
-        table->options.schema = kw_sql_verbatim(&table->words, NULL, PQgetvalue(result, 0, 0));
-        status = kw_sql_words_check(&table->words, error);
+    kw_status status = KW_OK;
+    for (size_t i = 0; status == KW_OK && i < count; i++) {
+        status = check_text(names[i], MAX_NAME_BYTES, field, error);
     }
-    PQclear(result);
     return status;
 }
 
-kw_status kw_pg_table_locate(kw_pg_table *table, kw_pg_connection *connection, kw_instant deadline,
-                             kw_error *error) {
-    const kw_postgres_options *options = &table->options;
-    kw_status status =
-        options->schema == NULL ? find_schema(table, connection, deadline, error) : KW_OK;
+static kw_status check_texts(const kw_pg_table *table, kw_error *error) {
+    const kw_sql_options *options = &table->options;
+    kw_status status = check_text(options->key_expression, SIZE_MAX, "key_expression", error);
     if (status == KW_OK) {
-        status = check_name(options->schema, "schema", error);
+        status = check_names((const char *[]){options->table, table->schema, table->grant_to}, 3,
+                             "table, schema or grant_to", error);
+    }
+    if (status == KW_OK) {
+        status = check_names(options->key_columns, options->key_column_count, "key_column", error);
+    }
+    for (size_t i = 0; status == KW_OK && i < options->depends_on_count; i++) {
+        const kw_dependency *other = &options->depends_on[i];
+        const char *field = "a name in depends_on";
+        status = check_names((const char *[]){other->table, other->schema}, 2, field, error);
+        if (status == KW_OK) {
+            status = check_names(other->columns, other->column_count, field, error);
+        }
+    }
+    return status;
+}
+
+static kw_status read_options(kw_pg_table *table, const kw_postgres_options *given,
+                              kw_error *error) {
+    kw_postgres_options options;
+    kw_status status = kw_options_copy(&options, sizeof options, given, OPTIONS, error);
+    if (status != KW_OK) {
+        return status;
+    }
+    table->options = KW_SQL_OPTIONS_OF(&options);
+    table->url = options.url != NULL ? kw_sql_verbatim(&table->words, NULL, options.url) : NULL;
+    table->schema = kw_sql_optional(&table->words, options.schema);
+    table->grant_to = kw_sql_optional(&table->words, options.grant_to);
+    return kw_sql_options_settle(&table->options, &table->words, OPTIONS, error);
+}
+
+static kw_status locate(kw_pg_table *table, kw_pg_connection *connection, kw_instant deadline,
+                        kw_error *error) {
+    PGresult *row = NULL;
+    const kw_pg_query query = {
+        .sql = locate_sql, .count = 1, .parameters = {table->options.table}, .result = &row};
+    kw_status status = kw_pg_read(connection, &query, deadline, error);
+    if (status == KW_OK && table->schema == NULL && PQgetisnull(row, 0, 1)) {
+        status = kw_fail(error, KW_ERR_INVALID,
+                         "there is no table \"%s\" on the search path; the name is case-sensitive, "
+                         "and its schema goes in " OPTIONS ".schema",
+                         table->options.table);
+    }
+    if (status == KW_OK) {
+        table->database = kw_sql_verbatim(&table->words, NULL, PQgetvalue(row, 0, 0));
+        if (table->schema == NULL) {
+            table->schema = kw_sql_verbatim(&table->words, NULL, PQgetvalue(row, 0, 1));
+        }
+    }
+    PQclear(row);
+    return status;
+}
+
+static kw_status find_unreadable(kw_pg_table *table, kw_pg_connection *connection,
+                                 kw_instant deadline, kw_error *error) {
+    if (strcmp(connection->encoding, "UTF8") == 0 ||
+        strcmp(connection->encoding, "SQL_ASCII") == 0) {
+        return KW_OK;
+    }
+    PGresult *row = NULL;
+    const kw_pg_query queries[] = {{.sql = find_unreadable_sql},
+                                   {.sql = "FETCH keyweir_unreadable", .result = &row}};
+    const kw_status status = kw_pg_transact(connection, KW_PG_READ, queries, 2, deadline, error);
+    if (status == KW_OK && PQgetlength(row, 0, 0) > 0) {
+        kw_sql_literal(&table->words, "bytes", PQgetvalue(row, 0, 0));
+        table->readable = "<text> COLLATE \"C\" !~ ('[' || <bytes> || ']')";
+    }
+    PQclear(row);
+    return status;
+}
+
+kw_status kw_pg_table_open(kw_pg_table *table, const kw_postgres_options *options, bool offline,
+                           kw_pg_connection *connection, kw_error *error) {
+    const kw_instant deadline = kw_now() + KW_PG_SETUP_TIMEOUT;
+    table->readable = "true";
+    kw_status status = read_options(table, options, error);
+    if (status == KW_OK && (!offline || table->schema == NULL)) {
+        status = kw_pg_connect(connection, table->url, deadline, error);
+        if (status == KW_OK) {
+            status = locate(table, connection, deadline, error);
+        }
+    }
+    if (status == KW_OK && !offline) {
+        status = find_unreadable(table, connection, deadline, error);
+    }
+    if (status == KW_OK) {
+        status = check_texts(table, error);
     }
     if (status != KW_OK) {
         return status;
     }
     kw_sql_words *words = &table->words;
-    kw_sql_literal(words, "schema name", options->schema);
-    kw_sql_literal(words, "table name", options->table);
-    kw_sql_literal(words, "key name", options->key_column);
-    kw_sql_identifier(words, "schema", options->schema);
-    kw_sql_identifier(words, "bare table", options->table);
-    kw_sql_identifier(words, "key", options->key_column);
+    kw_sql_literal(words, "schema name", table->schema);
+    kw_sql_literal(words, "table name", table->options.table);
+    kw_sql_identifier(words, "schema", table->schema);
+    kw_sql_identifier(words, "bare table", table->options.table);
     table->quoted = kw_sql_expand(words, "table", "<schema>.<bare table>");
     return kw_sql_words_check(words, error);
+}
+
+const char *kw_pg_table_label(kw_pg_table *table, const char *schema, const char *name) {
+    kw_sql_words *words = &table->words;
+    return kw_sql_format(words, NULL, "%s.%s in PostgreSQL database %s",
+                         kw_sql_identifier(words, NULL, schema),
+                         kw_sql_identifier(words, NULL, name), table->database);
 }

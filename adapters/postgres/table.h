@@ -2,29 +2,45 @@
 #ifndef KW_POSTGRES_TABLE_H
 #define KW_POSTGRES_TABLE_H
 
-#include "common/sql/words.h"
-#include "connection.h"
+#include "dial.h"
+
+#include "common/sql/options.h"
 
 #include <keyweir/postgres.h>
 
-/* The settings that the text of a key depends on, fixed so that scans and triggers agree. Each
- * clause ends with `end`. */
-#define KW_PG_PLAIN_OUTPUT(end)                                                                    \
-    "SET DateStyle = ISO" end "SET IntervalStyle = postgres" end "SET TimeZone = UTC" end          \
-    "SET extra_float_digits = 1" end "SET bytea_output = hex" end
+/* The settings that the text of a key depends on, fixed so that scans and triggers agree. */
+#define KW_PG_PLAIN_OUTPUT_CLAUSES                                                                 \
+    "SET DateStyle = ISO SET IntervalStyle = postgres SET TimeZone = UTC\n"                        \
+    "          SET extra_float_digits = 1 SET bytea_output = hex"
+#define KW_PG_PLAIN_OUTPUT_SQL                                                                     \
+    "SELECT set_config('DateStyle', 'ISO', true),"                                                 \
+    "  set_config('IntervalStyle', 'postgres', true),"                                             \
+    "  set_config('TimeZone', 'UTC', true),"                                                       \
+    "  set_config('extra_float_digits', '1', true),"                                               \
+    "  set_config('bytea_output', 'hex', true)"
 
-/* Start from a zeroed one, and free its words at the end, whatever failed. */
+/* Start from a zeroed one, and free its words at the end, whatever failed. They own every text. */
 typedef struct kw_pg_table {
-    kw_postgres_options options; /* checked, with defaults; its strings are among the words */
     kw_sql_words words;
-    const char *quoted; /* <table> */
+    kw_sql_options options;
+    const char *url;
+    const char *schema;
+    const char *grant_to;
+    const char *quoted;   /* <table> */
+    const char *database; /* names the cluster and the database */
+    const char *readable; /* a test of <text>; see kw_pg_table_open */
 } kw_pg_table;
 
-kw_status kw_pg_table_init(kw_pg_table *table, const kw_postgres_options *options, kw_error *error);
+/* Checks the options, connects, and settles the schema for good. The caller disconnects, whatever
+ * failed. With `offline`, it connects only to find the schema, and learns nothing else.
+ *
+ * Defines <schema>, <bare table> and <table> for SQL, and <schema name> and <table name> as
+ * literals. A database in WIN1252, say, may hold bytes that have no UTF-8 form. No lookup can name
+ * a key with one, and the server cannot send it; `readable` is false for such a text. */
+kw_status kw_pg_table_open(kw_pg_table *table, const kw_postgres_options *options, bool offline,
+                           kw_pg_connection *connection, kw_error *error);
 
-/* Settles options.schema for good, using `connection` only if that was not given. Defines <schema>,
- * <table> and <key> for SQL, and <schema name>, <table name> and <key name> as literals. */
-kw_status kw_pg_table_locate(kw_pg_table *table, kw_pg_connection *connection, kw_instant deadline,
-                             kw_error *error);
+/* Names a stored table as kw_source.table and kw_feed.table do. */
+const char *kw_pg_table_label(kw_pg_table *table, const char *schema, const char *name);
 
 #endif

@@ -91,7 +91,13 @@ static void unrecorded_changes_between_polls_are_a_gap(void **state) {
         "ALTER TABLE items DISABLE TRIGGER ALL; ALTER TABLE items ENABLE ALWAYS TRIGGER " FEED,
         "ALTER TABLE items ENABLE TRIGGER " FEED,
         "ALTER TABLE items ALTER id TYPE bigint USING id + 1",
-        "ALTER TABLE items RENAME id TO k; ALTER TABLE items RENAME k TO id",
+        "ALTER TABLE items RENAME id TO k; INSERT INTO items VALUES (2), (3);"
+        " ALTER TABLE items RENAME k TO id; DELETE FROM items",
+        "ALTER TABLE items DISABLE TRIGGER " FEED "_bulk",
+        "CREATE OR REPLACE TRIGGER " FEED "_bulk AFTER INSERT ON items WHEN (false) EXECUTE"
+        " FUNCTION " FEED "_record(); ALTER TABLE items ENABLE ALWAYS TRIGGER " FEED "_bulk",
+        "ALTER SCHEMA public RENAME TO other; INSERT INTO other.items VALUES (2);"
+        " ALTER SCHEMA other RENAME TO public; DELETE FROM items",
         "ALTER TABLE items RENAME TO other; ALTER TABLE other RENAME TO items",
         "CREATE OR REPLACE FUNCTION " FEED "_record() RETURNS trigger SECURITY DEFINER"
         " LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'",
@@ -110,6 +116,8 @@ static void harmless_upkeep_is_no_gap(void **state) {
     (void)state;
     install();
     sql("ALTER TABLE items ADD note text; CREATE INDEX ON items (note); GRANT ALL ON items TO bob");
+    sql("GRANT SELECT (id, value) ON items TO alice; ALTER TABLE items ALTER id SET STATISTICS 9");
+    sql("GRANT USAGE ON SCHEMA public TO bob; GRANT SELECT ON ALL TABLES IN SCHEMA public TO bob");
     sql("VACUUM (FREEZE, ANALYZE) items, pg_trigger, pg_proc, " CHANGES);
     end_our_sessions();
     sql("INSERT INTO items VALUES (1)");

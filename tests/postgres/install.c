@@ -38,7 +38,7 @@ static void keep_installed_puts_triggers_back(void **state) {
     assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
     assert_delivers("");
     sql("DROP TABLE items");
-    assert_broken("does not exist");
+    assert_broken("no such table");
     create_items("int");
     assert_gap(&reader, feed);
     sql("INSERT INTO items VALUES (1)");

@@ -26,14 +26,18 @@ static bool accepts_sessions(void) {
     return PQping(server->url) == PQPING_OK;
 }
 
+static void run_in_directory(const char *command) {
+    char line[512];
+    snprintf(line, sizeof line, "cd '%s' && %s", server->directory, command);
+    assert_int_equal(system(line), 0);
+}
+
 /* Shuts the server down cleanly, runs a command in its directory, and starts it again. */
 static void restart_after(const char *command) {
     kill(server->pid, SIGINT);
     waitpid(server->pid, NULL, 0);
     server->pid = 0;
-    char line[512];
-    snprintf(line, sizeof line, "cd '%s' && %s", server->directory, command);
-    assert_int_equal(system(line), 0);
+    run_in_directory(command);
     test_server_restart(server);
     assert_eventually(accepts_sessions());
     reconnect_admin();
@@ -79,10 +83,50 @@ static void a_crashed_backend_is_a_gap(void **state) {
     assert_recovers();
 }
 
+static void a_clean_restart_goes_on_from_the_cursor(void **state) {
+    (void)state;
+    sql("INSERT INTO items VALUES (2)");
+    sql("BEGIN; INSERT INTO items VALUES (3); PREPARE TRANSACTION 'later'");
+    restart_after("true");
+    sql("INSERT INTO items VALUES (4)");
+    assert_delivers("2 4");
+    sql("COMMIT PREPARED 'later'");
+    restart_after("true");
+    assert_delivers("3");
+    sql("TRUNCATE items");
+    restart_after("true");
+    assert_gap(&reader, feed);
+}
+
+/* A hot copy has the cursor's run and its mark, but not the last write of that run. */
+static void a_hot_backup_is_a_gap(void **state) {
+    (void)state;
+    sql("CHECKPOINT");
+    test_server_pause(server);
+    run_in_directory("cp -a data backup");
+    test_server_resume(server);
+    sql("INSERT INTO items VALUES (2)");
+    restart_after("rm -r data && mv backup data && rm data/postmaster.pid");
+    assert_recovers();
+}
+
+/* The crash empties the log, and the transaction's row is one that no scan can see yet. */
+static void a_transaction_prepared_before_a_crash_is_waited_for(void **state) {
+    (void)state;
+    sql("BEGIN; INSERT INTO items VALUES (2); PREPARE TRANSACTION 'later'");
+    test_server_restart(server);
+    reconnect_admin();
+    const kw_status status = record_poll(&reader, feed);
+    sql("COMMIT PREPARED 'later'");
+    assert_int_equal(status, KW_ERR_IO);
+    assert_contains(reader.error.message, "prepared before a crash");
+    assert_recovers();
+}
+
 static void a_restored_backup_is_a_gap(void **state) {
     (void)state;
     restart_after("cp -a data backup");
-    assert_recovers();
+    assert_delivers("");
     restart_after("rm -r data && mv backup data");
     sql("INSERT INTO items VALUES (2)"); /* with a transaction number that the cursor has seen */
     sql("INSERT INTO items VALUES (3)");
@@ -130,6 +174,9 @@ int run_outages(void) {
         OUTAGE_TEST(a_frozen_server_times_out),
         OUTAGE_TEST(a_dead_server_is_a_failure),
         OUTAGE_TEST(a_crashed_backend_is_a_gap),
+        OUTAGE_TEST(a_clean_restart_goes_on_from_the_cursor),
+        OUTAGE_TEST(a_hot_backup_is_a_gap),
+        OUTAGE_TEST(a_transaction_prepared_before_a_crash_is_waited_for),
         OUTAGE_TEST(a_restored_backup_is_a_gap),
         OUTAGE_TEST(a_standby_is_refused_until_it_is_promoted),
     };

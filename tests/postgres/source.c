@@ -17,7 +17,7 @@ static void mistakes_are_named_at_open(void **state) {
     options.url = NULL;
     assert_source_refused(KW_ERR_INVALID, "url is required");
     options.table = NULL;
-    assert_source_refused(KW_ERR_INVALID, "table needs a name");
+    assert_source_refused(KW_ERR_INVALID, "table is required");
 }
 
 static void errors_hold_no_password(void **state) {

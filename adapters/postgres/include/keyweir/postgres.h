@@ -4,6 +4,7 @@
 #define KEYWEIR_POSTGRES_H
 
 #include <keyweir/keyweir.h>
+#include <keyweir/sql.h>
 
 KW_BEGIN_DECLS
 
@@ -23,6 +24,21 @@ typedef struct kw_postgres_options {
     bool keep_installed;      /* the feed installs its triggers, and puts lost ones back */
     kw_duration retention;    /* of the change log: 1 h */
     const char *schema;       /* of the table: the first on the search path that has it */
+
+    /* Other tables that the value reads. Their writes count as changes too. */
+    const kw_dependency *depends_on;
+    size_t depends_on_count;
+    /* Instead of `key_column`, for a key of several parts, as kw_key_join writes them. */
+    const char *const *key_columns;
+    size_t key_column_count;
+    /* Optional SQL, such as lower(email), whose result is the key. The key columns then name the
+     * columns that it reads. Whatever it uses from outside pg_catalog needs its schema's name. */
+    const char *key_expression;
+    /* The sources and feeds of this process that have this flag and the same `url` share their
+     * connections and one poll. The first of them to open sets the limits. */
+    bool share_connections;
+    bool publish_changes; /* kw_changed also writes to the log, and so reaches other instances */
+    const char *grant_to; /* optional: a role to which installing grants what a guard needs */
 } kw_postgres_options;
 
 #define KW_POSTGRES_OPTIONS_INIT KW_INIT(kw_postgres_options)
@@ -39,8 +55,8 @@ KW_API kw_status kw_postgres_source_open(kw_source **source, const kw_postgres_o
 KW_API kw_status kw_postgres_feed_open(kw_feed **feed, const kw_postgres_options *options,
                                        kw_error *error);
 
-/* Creates or repairs the triggers and the change log, and changes nothing if they are sound. It
- * takes the rights of the table's owner, and waits up to 5 s for transactions that write to it. */
+/* Creates, repairs or upgrades the triggers and the change log, and changes nothing if all is well.
+ * It takes the rights of the tables' owner, and waits up to 5 s for transactions that write. */
 KW_API kw_status kw_postgres_feed_install(const kw_postgres_options *options, kw_error *error);
 
 /* Drops whatever is left of them. If the table is gone, `schema` says where to look. */
@@ -50,6 +66,16 @@ KW_API kw_status kw_postgres_feed_uninstall(const kw_postgres_options *options, 
  * schema, so with `schema` it needs no `url`. */
 KW_API kw_status kw_postgres_feed_sql(char **sql, const kw_postgres_options *options,
                                       kw_error *error);
+
+/* Tells every guard on the table of changes that no trigger saw. KW_CHANGE_EVERYTHING takes no
+ * keys, and makes them rebuild and stop believing their cached values. */
+KW_API kw_status kw_postgres_feed_record(const kw_postgres_options *options, const kw_bytes *keys,
+                                         size_t count, kw_change change, kw_error *error);
+
+/* Says whether a feed with these options would work, and changes nothing. The call also succeeds
+ * if the answer is no. */
+KW_API kw_status kw_postgres_feed_status(kw_feed_status *status, const kw_postgres_options *options,
+                                         kw_error *error);
 
 KW_END_DECLS
 

@@ -1,0 +1,15 @@
+/* What release 1.0 installs and expects. Its instances compare the text of the trigger's function,
+ * and may put their own back. So that trigger is accepted, and left alone while it is sound. */
+#ifndef KW_POSTGRES_RELEASE_1_0_H
+#define KW_POSTGRES_RELEASE_1_0_H
+
+#include "common/sql/options.h"
+
+/* Defines <body of 1.0>: a literal, or NULL if `options` is NULL or its key is not one column. */
+void kw_pg_define_body_of_1_0(kw_sql_words *words, const kw_sql_options *options);
+
+/* Defines <life of 1.0>, which its cursors and marks carry. It is NULL if these options ask for
+ * more than that release recorded. The words must hold <run>. */
+void kw_pg_define_life_of_1_0(kw_sql_words *words, const kw_sql_options *options);
+
+#endif

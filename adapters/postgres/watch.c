@@ -1,0 +1,331 @@
+/* Three triggers share one function:
+ *
+ *   NAME        for each row that is updated or deleted
+ *   NAME_bulk   once for each INSERT or COPY, which is several times cheaper than once for each row
+ *   NAME_row    for each inserted row, where statement triggers do not fire: in a partition that is
+ *               written through its parent, and under logical replication */
+#include "watch.h"
+
+#include "cursor.h"
+#include "release_1_0.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// clang-format off
+/* No migration may fail the table's writers. So all that can go wrong is tried in a block that
+ * writes nothing, and therefore uses up no transaction number. If it fails, a row with no key tells
+ * the guards that they have missed something; that row finds the log even in a renamed schema. If
+ * the log is out of reach too, the poll reports that, and a lock marks the transaction until it ends.
+ *
+ * Whoever adds a partition needs the right to run the function, so the function turns away tables
+ * that are not its own. Naming the table in an expression makes the session plan it again when the
+ * column's type changes. */
+static const char function_body[] =
+    "\n"
+    "  #variable_conflict use_column\n"
+    "  DECLARE\n"
+    "    old_key text;\n"
+    "    new_key text;\n"
+    "  BEGIN\n"
+    "    BEGIN\n"
+    "      IF TG_RELID <> <watched id>\n"
+    "        AND pg_partition_root(TG_RELID) IS DISTINCT FROM <watched id>\n"
+    "      THEN\n"
+    "        IF NOT EXISTS (\n"
+    "          WITH RECURSIVE line(id) AS (\n"
+    "            SELECT TG_RELID\n"
+    "            UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = id)\n"
+    "          SELECT FROM line WHERE id = <watched id>)\n"
+    "        THEN\n"
+    "          RETURN NULL;\n"
+    "        END IF;\n"
+    "      END IF;\n"
+    "      IF NOT has_table_privilege(<changes name>::regclass, 'INSERT') THEN\n"
+    "        RAISE insufficient_privilege;\n"
+    "      END IF;\n"
+    "<check for via>"
+    "      IF TG_LEVEL = 'STATEMENT' THEN\n"
+    "        PERFORM count(<key>) FROM inserted AS <bare watched>;\n"
+    "      ELSE\n"
+    "        old_key := CASE WHEN TG_OP <> 'INSERT' AND <watched id> <> 0 THEN <old key> END;\n"
+    "        new_key := CASE WHEN TG_OP <> 'DELETE' AND <watched id> <> 0 THEN <new key> END;\n"
+    "      END IF;\n"
+    "    EXCEPTION WHEN OTHERS THEN\n"
+    "      BEGIN\n"
+    "        EXECUTE format($$INSERT INTO %s.<feed>_changes (key, deleted<and via>)\n"
+    "            VALUES (NULL, false<and name>)$$,\n"
+    "          (SELECT pronamespace::regnamespace FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid\n"
+    "           WHERE tgrelid = TG_RELID AND tgname = TG_NAME));\n"
+    "      EXCEPTION WHEN OTHERS THEN\n"
+    "        PERFORM pg_try_advisory_xact_lock_shared(<skip lock>);\n"
+    "      END;\n"
+    "      RETURN NULL;\n"
+    "    END;\n"
+    "    IF TG_LEVEL = 'STATEMENT' THEN\n"
+    "      INSERT INTO <changes> (key, deleted<and via>)\n"
+    "        SELECT <key>, false<and name> FROM inserted AS <bare watched>\n"
+    "        WHERE <key> IS NOT NULL;\n"
+    "    END IF;\n"
+    "    IF old_key IS NOT NULL AND old_key IS DISTINCT FROM new_key THEN\n"
+    "      INSERT INTO <changes> (key, deleted<and via>) VALUES (old_key, <deletes><and name>);\n"
+    "    END IF;\n"
+    "    IF new_key IS NOT NULL THEN\n"
+    "      INSERT INTO <changes> (key, deleted<and via>) VALUES (new_key, false<and name>);\n"
+    "    END IF;\n"
+    "    RETURN NULL;\n"
+    "  END ";
+
+/* An instance of release 1.0 may have made the log anew, without that column. */
+static const char check_for_via[] = "      PERFORM via FROM <changes> WHERE false;\n";
+
+/* A part of a key of several columns, as kw_key_join writes it. */
+static const char joined_part[] =
+    "octet_length(convert_to(<row>.<column>::text,"
+    " CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END))"
+    " || ':' || <row>.<column>::text";
+
+/* The tables called <roots>, with their partitions and children. */
+static const char members[] =
+    "(WITH RECURSIVE tree(id, link) AS (\n"
+    "        SELECT c.oid, NULL::xid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace\n"
+    "        WHERE nspname = <watched schema name> AND relname IN (<roots>)\n"
+    "        UNION ALL\n"
+    "        SELECT inhrelid, i.xmin FROM tree JOIN pg_inherits i ON inhparent = id)\n"
+    "      SELECT id, link, relname, relkind, reltype, relfilenode,\n"
+    "        relispartition AND link IS NOT NULL AS cloned\n"
+    "      FROM tree JOIN pg_class c ON c.oid = id) members";
+
+/* Whether the function's owner can still write the log. A right that was taken and given back shows
+ * only in the schema's version. That also changes with harmless grants, so it counts only where the
+ * right is somebody else's to take. */
+static const char rights[] =
+    "(SELECT n.oid, has_schema_privilege(proowner, n.oid, 'USAGE')\n"
+    "          AND has_table_privilege(proowner, c.oid, 'INSERT') AS intact,\n"
+    "        CASE WHEN NOT pg_has_role(proowner, n.nspowner, 'USAGE') THEN n.xmin END AS version\n"
+    "      FROM pg_namespace home\n"
+    "      JOIN pg_proc ON pronamespace = home.oid AND proname = '<watch>_record'\n"
+    "      JOIN pg_class c ON relnamespace = home.oid AND relname = '<feed>_changes'\n"
+    "      JOIN pg_namespace n ON n.nspname IN (<schema name>, <watched schema name>)\n"
+    "      WHERE home.nspname = <schema name>) rights";
+
+/* A catalog row's xmin changes with every update, such as disabling a trigger or enabling it again.
+ * TRUNCATE and rewrites give a table a new file, and renaming it renames its row type. Columns
+ * count by what they are, since a grant or a statistics target changes their xmin too. Only the
+ * trigger of release 1.0 needs that, because it says nothing while the key has another name. */
+static const char shape[] =
+    "concat((SELECT string_agg(concat_ws(':', id, relfilenode, link,\n"
+    "        (SELECT xmin FROM pg_type WHERE oid = reltype),\n"
+    "        (SELECT string_agg(concat_ws(',', t.oid, t.xmin, p.xmin,\n"
+    "            CASE tgtype WHEN " KW_PG_EACH_WRITTEN_ROW " THEN (SELECT xmin FROM pg_attribute\n"
+    "              WHERE attrelid = id AND attname = <first column name>) END), ';' ORDER BY t.oid)\n"
+    "          FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid\n"
+    "          WHERE tgrelid = id AND tgname IN ('<watch>', '<watch>_bulk', '<watch>_row')),\n"
+    "        CASE relname WHEN <watched name> THEN (\n"
+    "          SELECT string_agg(concat_ws(',', attnum, attname, atttypid, atttypmod, attcollation),\n"
+    "            ';' ORDER BY attnum)\n"
+    "          FROM pg_attribute\n"
+    "          WHERE attrelid = id AND attnum > 0 AND NOT attisdropped AND (<column matters>)) END\n"
+    "      ), ' ' ORDER BY id) FROM <members>),\n"
+    "      (SELECT string_agg(concat(intact, version), ' ' ORDER BY oid) FROM <rights>))";
+
+static const char unfit[] =
+    "(SELECT <prefix> || CASE\n"
+    "      WHEN count(*) = 0 THEN 'there is no such table'\n"
+    "      WHEN bool_or(relkind NOT IN ('r', 'p'))\n"
+    "        THEN 'it is, or includes, a view or a foreign table'\n"
+    "      WHEN bool_or(<column count> <> (SELECT count(*) FROM pg_attribute WHERE attrelid = id\n"
+    "          AND attname IN (<column names>) AND attnum > 0 AND attgenerated <> 'v'))\n"
+    "        THEN 'it has no such stored key column'\n"
+    "      END FROM <members>)";
+
+/* A condition is known by a function that it calls: printing it would wait for the table's lock. */
+static const char trouble[] =
+    "CASE WHEN EXISTS (\n"
+    "      SELECT FROM <members>, LATERAL (\n"
+    "        SELECT array_agg(tgtype::int) AS sound FROM pg_trigger\n"
+    "        JOIN pg_proc p ON p.oid = tgfoid AND proname = '<watch>_record' AND prosecdef\n"
+    "        WHERE tgrelid = id AND tgenabled = 'A' AND tgattr::text = ''\n"
+    "          AND tgname IN ('<watch>', '<watch>_bulk', '<watch>_row')\n"
+    "          AND (tgqual IS NULL OR tgname <> '<watch>' AND strpos(tgqual::text,\n"
+    "            ':funcid ' || 'current_setting(text)'::regprocedure::oid || ' ') > 0)\n"
+    "          AND " KW_PG_SOURCE_IS("\n"
+    "            CASE tgtype WHEN " KW_PG_EACH_WRITTEN_ROW " THEN <body of 1.0> ELSE <body> END") "\n"
+    "      ) triggers\n"
+    "      WHERE (" KW_PG_EACH_WRITTEN_ROW " = ANY (sound)\n"
+    "        OR sound @> '{" KW_PG_EACH_INSERTED_ROW "," KW_PG_EACH_CHANGED_ROW "}'\n"
+    "          AND (relkind = 'p' OR cloned OR " KW_PG_AFTER_INSERT " = ANY (sound))) IS NOT TRUE)\n"
+    "      THEN <missing>\n"
+    "    WHEN EXISTS (SELECT FROM <rights> WHERE NOT intact)\n"
+    "      THEN 'its triggers run as a role that has lost USAGE on a schema, or INSERT on the log'\n"
+    "    END";
+
+/* The function runs as the table's owner, so writers need no rights on the log. Settings cost time
+ * on each call, so plain keys get none. Partitions get their parent's row triggers by themselves;
+ * inheriting tables do not. ALWAYS makes a trigger fire in the replica role too. */
+static const char repair[] =
+    "    IF trouble = <missing> THEN\n"
+    "      CREATE OR REPLACE FUNCTION <schema>.<watch>_record() RETURNS trigger LANGUAGE plpgsql\n"
+    "        SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS <body>;\n"
+    "      IF <has expression> OR EXISTS (SELECT FROM pg_attribute\n"
+    "        WHERE attrelid = <watched id> AND attname IN (<column names>)\n"
+    "          AND atttypid <> ALL ('{int2,int4,int8,text,varchar,uuid}'::regtype[]))\n"
+    "      THEN\n"
+    "        ALTER FUNCTION <schema>.<watch>_record()\n"
+    "          " KW_PG_PLAIN_OUTPUT_CLAUSES ";\n"
+    "      END IF;\n"
+    "      REVOKE ALL ON FUNCTION <schema>.<watch>_record FROM PUBLIC;\n"
+    "      FOR member IN SELECT id::regclass AS id, relkind FROM <members> WHERE NOT cloned LOOP\n"
+    "        step := 'CREATE OR REPLACE TRIGGER <watch>%s AFTER %s ON %s %s'\n"
+    "          ' EXECUTE FUNCTION %I.<watch>_record()';\n"
+    "        EXECUTE format(step, '', 'UPDATE OR DELETE', member.id, 'FOR EACH ROW', <schema name>);\n"
+    "        IF member.relkind = 'p' THEN\n"
+    "          GRANT EXECUTE ON FUNCTION <schema>.<watch>_record TO PUBLIC;\n"
+    "          EXECUTE format(step, '_row', 'INSERT', member.id, 'FOR EACH ROW', <schema name>);\n"
+    "        ELSE\n"
+    "          EXECUTE format(step, '_row', 'INSERT', member.id, $$FOR EACH ROW\n"
+    "            WHEN (current_setting('session_replication_role') = 'replica'\n"
+    "              OR pg_partition_root(NEW.tableoid) IS NOT NULL)$$, <schema name>);\n"
+    "          EXECUTE format(step, '_bulk', 'INSERT', member.id, $$REFERENCING NEW TABLE inserted\n"
+    "            WHEN (current_setting('session_replication_role') <> 'replica')$$, <schema name>);\n"
+    "          EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER <watch>_bulk', member.id);\n"
+    "        END IF;\n"
+    "        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER <watch>,'\n"
+    "          ' ENABLE ALWAYS TRIGGER <watch>_row', member.id);\n"
+    "      END LOOP;\n"
+    "    END IF;\n";
+// clang-format on
+
+/* What the function reads from a row. */
+typedef struct recorded {
+    const char *const *columns;
+    size_t count;
+    const char *expression;
+} recorded;
+
+static void define_key(kw_sql_words *words, const char *name, const recorded *what,
+                       const char *row) {
+    kw_sql_expand(words, "row", row != NULL ? row : "<bare watched>");
+    if (what->expression == NULL) {
+        kw_sql_format(words, name, "(%s)",
+                      kw_sql_list(words, NULL, what->columns, what->count,
+                                  what->count == 1 ? "<row>.<column>::text" : joined_part,
+                                  "\n          || "));
+        return;
+    }
+    kw_sql_verbatim(words, "expression", what->expression);
+    kw_sql_expand(words, name,
+                  row != NULL
+                      ? "(SELECT (<expression>\n)::text FROM (SELECT <row>.*) AS <bare watched>)"
+                      : "(<expression>\n)::text");
+}
+
+static void define_function(kw_sql_words *words, const recorded *what, bool is_dependency) {
+    define_key(words, "key", what, NULL);
+    define_key(words, "old key", what, "OLD");
+    define_key(words, "new key", what, "NEW");
+    kw_sql_verbatim(words, "deletes", is_dependency ? "false" : "true");
+    kw_sql_verbatim(words, "and via", is_dependency ? ", via" : "");
+    kw_sql_expand(words, "and name", is_dependency ? ", '<watch>'" : "");
+    kw_sql_expand(words, "check for via", is_dependency ? check_for_via : "");
+    kw_sql_expand(words, "body", function_body);
+    kw_sql_expand(words, "body", "$keyweir_body$<body>$keyweir_body$");
+}
+
+/* Whether the SQL may use a row of the table as a whole, as row_to_json(products) and `*` do. */
+static bool may_read_whole_row(const char *sql, const char *table) {
+    if (strchr(sql, '*') != NULL || strchr(table, '"') != NULL) {
+        return true;
+    }
+    for (const char *at = sql; (at = strcasestr(at, table)) != NULL; at++) {
+        const char *after = at + strlen(table);
+        if (after[*after == '"'] != '.') {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Errs towards "it matters": any mention of its name will do, and so will an unknown value. */
+static void define_column_matters(kw_sql_words *words, const kw_sql_options *options,
+                                  const char *table) {
+    const char *value = options->value_expression != NULL ? options->value_expression : "*";
+    const char *sql = kw_sql_format(words, NULL, "%s %s", value,
+                                    options->row_condition != NULL ? options->row_condition : "");
+    kw_sql_literal(words, "reader", sql);
+    kw_sql_expand(words, "column matters",
+                  may_read_whole_row(sql, table)
+                      ? "true"
+                      : "attname IN (<column names>) OR strpos(lower(<reader> COLLATE \"C\"),"
+                        " lower(replace(attname, '\"', '\"\"'))) > 0");
+}
+
+static void define_names(kw_sql_words *words, const char *schema, const char *table,
+                         const recorded *what) {
+    kw_sql_literal(words, "watched schema name", schema);
+    kw_sql_literal(words, "watched name", table);
+    kw_sql_identifier(words, "watched schema", schema);
+    kw_sql_identifier(words, "bare watched", table);
+    kw_sql_literal(words, "watched id",
+                   kw_sql_expand(words, "watched", "<watched schema>.<bare watched>"));
+    kw_sql_expand(words, "watched id", "<watched id>::regclass");
+    kw_sql_list(words, "column names", what->columns, what->count, "<column name>", ", ");
+    kw_sql_literal(words, "first column name", what->columns[0]);
+    kw_sql_format(words, "column count", "%zu", what->count);
+    kw_sql_verbatim(words, "has expression", what->expression != NULL ? "true" : "false");
+}
+
+/* A dependency's name does not depend on its query, which only the feed runs. */
+static void name_watch(kw_sql_words *words, bool is_dependency) {
+    const char *text = kw_sql_expand(words, NULL, "<watched> <column names>");
+    kw_sql_format(words, "hash", "%08" PRIx32, kw_pg_checksum(text, strlen(text)));
+    kw_sql_expand(words, "watch", is_dependency ? "<feed>_<hash>" : "<feed>");
+    kw_sql_literal(words, "prefix",
+                   kw_sql_expand(words, NULL, is_dependency ? "dependency <watched>: " : ""));
+    kw_sql_literal(
+        words, "missing",
+        kw_sql_expand(words, NULL,
+                      is_dependency
+                          ? "its triggers <watch> on <watched> are missing, disabled or altered"
+                          : "its triggers are missing, disabled or altered"));
+}
+
+static const char *keep(kw_pg_table *table, kw_sql_words *words, const char *pattern) {
+    return kw_sql_verbatim(&table->words, NULL, kw_sql_expand(words, NULL, pattern));
+}
+
+void kw_pg_watch_define(kw_pg_watch *watch, kw_pg_table *table, const kw_dependency *dependency) {
+    const kw_sql_options *options = &table->options;
+    const bool is_dependency = dependency != NULL;
+    const char *name = is_dependency ? dependency->table : options->table;
+    const recorded what =
+        is_dependency
+            ? (recorded){dependency->columns, dependency->column_count, NULL}
+            : (recorded){options->key_columns, options->key_column_count, options->key_expression};
+    kw_sql_words words = kw_sql_words_within(&table->words);
+    define_names(&words, is_dependency && dependency->schema ? dependency->schema : table->schema,
+                 name, &what);
+    name_watch(&words, is_dependency);
+    define_function(&words, &what, is_dependency);
+    kw_pg_define_body_of_1_0(&words, is_dependency ? NULL : options);
+    kw_sql_expand(&words, "rights", rights);
+    kw_sql_expand(&words, "roots", "<watched name>");
+    kw_sql_expand(&words, "members", members);
+    *watch = (kw_pg_watch){.dependency = dependency};
+    watch->name = keep(table, &words, "<watch>");
+    watch->quoted = keep(table, &words, "<watched>");
+    watch->unfit = keep(table, &words, unfit);
+    watch->trouble = keep(table, &words, trouble);
+    watch->repair = keep(table, &words, repair);
+
+    if (!is_dependency) { /* the log's own tables and trigger have a shape too */
+        kw_sql_expand(&words, "roots", "<watched name>, <log names>");
+        kw_sql_expand(&words, "members", members);
+    }
+    kw_sql_verbatim(&words, "column matters", "true");
+    watch->shape_of_any_value = keep(table, &words, shape);
+    define_column_matters(&words, options, name);
+    watch->shape = keep(table, &words, shape);
+    table->words.failed |= words.failed;
+    kw_sql_words_free(&words);
+}

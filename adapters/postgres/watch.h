@@ -1,0 +1,39 @@
+/* A watch is the triggers that record one table's writes in a change log. The guarded table has
+ * one, and so has each dependency. They are a stored format, which docs/postgres.md describes. */
+#ifndef KW_POSTGRES_WATCH_H
+#define KW_POSTGRES_WATCH_H
+
+#include "table.h"
+
+/* The texts belong to the table's words. */
+typedef struct kw_pg_watch {
+    const char *name; /* of a trigger, and the start of the others' and the function's */
+    const kw_dependency *dependency; /* NULL for the guarded table */
+    const char *quoted;              /* the watched table */
+
+    /* SQL expressions. They read only the catalog, so they wait for no lock on the table. */
+    const char *unfit;   /* why the table cannot be watched, or NULL */
+    const char *trouble; /* why its writes may go unrecorded, or NULL; it begins with "its" */
+    const char *shape;   /* changes whenever they may have, or the value has other columns */
+    const char *shape_of_any_value; /* the same, for a value that reads every column */
+
+    const char *repair; /* PL/pgSQL that mends the variable `trouble`, if it is this watch's */
+} kw_pg_watch;
+
+/* The table's words must hold <feed>, <changes> and <skip lock>. */
+void kw_pg_watch_define(kw_pg_watch *watch, kw_pg_table *table, const kw_dependency *dependency);
+
+/* Compares a function's text. White space does not count, because a migration file may have been
+ * saved with other line ends. */
+#define KW_PG_SOURCE_IS(text)                                                                      \
+    "regexp_replace(prosrc, '[[:space:]]', '', 'g')"                                               \
+    " = regexp_replace(" text ", '[[:space:]]', '', 'g')"
+
+/* Values of pg_trigger.tgtype. All fire after the write. */
+#define KW_PG_AFTER_INSERT "4"
+#define KW_PG_AFTER_DELETE "8"
+#define KW_PG_EACH_INSERTED_ROW "5"
+#define KW_PG_EACH_CHANGED_ROW "25"
+#define KW_PG_EACH_WRITTEN_ROW "29"
+
+#endif
