@@ -49,7 +49,7 @@ static kw_status start(kw_guard *guard, const kw_guard_options *options, kw_erro
     }
     if (status == KW_OK && !setup->options.open_without_filter) {
         status = kw_rebuilder_await_first(&guard->rebuilder, error);
-        kw_follower_try_to_catch_up(&guard->follower);
+        (void)kw_follower_try_to_catch_up(&guard->follower, 0);
     }
     return status;
 }

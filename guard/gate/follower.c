@@ -185,6 +185,7 @@ static kw_instant go_round(kw_follower *follower, uint64_t number, bool wanted) 
     }
     const bool caught_up = status == KW_OK && polling.poll.outcome == KW_POLL_CAUGHT_UP;
     if (status != KW_OK && !follower->stopping) {
+        kw_suspects_postpone(&follower->gate->suspects);
         kw_count(setup, KW_COUNTER_feed_errors, 1);
         kw_log(setup, KW_TOPIC_FEED_FAILED, "%s", error.message);
     }
@@ -314,8 +315,8 @@ kw_status kw_follower_await(kw_follower *follower, kw_instant deadline, kw_error
     return await(follower, deadline, true, error);
 }
 
-void kw_follower_try_to_catch_up(kw_follower *follower) {
-    (void)await(follower, kw_now() + CATCH_UP_PATIENCE, false, NULL);
+bool kw_follower_try_to_catch_up(kw_follower *follower, kw_duration extra) {
+    return await(follower, kw_now() + CATCH_UP_PATIENCE + extra, false, NULL) == KW_OK;
 }
 
 void kw_follower_report(kw_follower *follower, kw_stats *stats) {

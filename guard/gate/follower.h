@@ -64,8 +64,9 @@ static inline bool kw_follower_has_started(const kw_follower *follower) {
 /* Waits for a poll that begins after this call, catches up and is applied. */
 kw_status kw_follower_await(kw_follower *follower, kw_instant deadline, kw_error *error);
 
-/* The same where it is only desirable: gives up after a short while, or if the feed is failing. */
-void kw_follower_try_to_catch_up(kw_follower *follower);
+/* The same where it is only desirable: gives up after a short while plus `extra`, or if the feed is
+ * failing. */
+bool kw_follower_try_to_catch_up(kw_follower *follower, kw_duration extra);
 
 /* From any thread. `ended` is called exactly once, unless this returns false because there is no
  * feed or the guard is closing. */

@@ -3,6 +3,8 @@
 #include "base/counters.h"
 #include "gate/spelling.h"
 
+#include <inttypes.h>
+
 kw_status kw_gate_init(kw_gate *gate, kw_setup *setup, kw_gate_listener listener, kw_error *error) {
     gate->setup = setup;
     gate->listener = listener;
@@ -11,12 +13,16 @@ kw_status kw_gate_init(kw_gate *gate, kw_setup *setup, kw_gate_listener listener
     kw_trust_init(&gate->trust, setup);
     kw_generations_init(&gate->generations, setup, &gate->stripes, &gate->trust);
     kw_snapshot_init(&gate->snapshot, setup, &gate->generations, &gate->trust);
-    const kw_status status = kw_misses_init(&gate->misses, setup, &gate->stripes, error);
+    kw_status status = kw_misses_init(&gate->misses, setup, &gate->stripes, error);
+    if (status == KW_OK) {
+        status = kw_suspects_init(&gate->suspects, setup, error);
+    }
     return status == KW_OK ? kw_notifier_start(&gate->notifier, setup, error) : status;
 }
 
 void kw_gate_destroy(kw_gate *gate) {
     kw_notifier_stop(&gate->notifier);
+    kw_suspects_destroy(&gate->suspects);
     kw_misses_destroy(&gate->misses);
     kw_generations_destroy(&gate->generations);
     kw_trust_destroy(&gate->trust);
@@ -85,6 +91,7 @@ void kw_gate_changed(kw_gate *gate, kw_key key, kw_change change) {
     kw_lock(kw_gate_lock_of(gate, key));
     const kw_added added = kw_generations_add(&gate->generations, key.bytes, change, &error);
     kw_misses_forget(&gate->misses, key);
+    kw_suspects_clear(&gate->suspects, key);
     gate->listener.changed(gate->listener.context, key);
     kw_unlock(kw_gate_lock_of(gate, key));
     kw_notifier_tell(&gate->notifier, key, change);
@@ -108,6 +115,7 @@ static void reset(kw_gate *gate, kw_duration ago, bool spare_saved) {
     }
     kw_generations_reset(&gate->generations);
     kw_misses_forget_all(&gate->misses);
+    kw_suspects_clear_all(&gate->suspects);
     gate->listener.reset(gate->listener.context, ago);
     kw_stripes_each(&gate->stripes, kw_unlock);
     kw_gate_wake_rebuilder(gate);
@@ -140,6 +148,48 @@ void kw_gate_feed_broke(kw_gate *gate) {
 
 void kw_gate_applied(kw_gate *gate) {
     gate->listener.applied(gate->listener.context);
+}
+
+static bool would_reject(kw_gate *gate, kw_record *own, kw_bytes canonical) {
+    return kw_trust_filter_state(&gate->trust) == KW_FILTER_COMPLETE &&
+           !kw_gate_filter_passes(gate, own, canonical);
+}
+
+void kw_gate_check_scanned(kw_gate *gate, kw_bytes canonical) {
+    /* A thread with no record of its own reads the filter under a stripe lock, so it cannot check.
+     */
+    kw_record *own = kw_records_own(&gate->setup->records);
+    if (own == NULL || !would_reject(gate, own, canonical)) {
+        return;
+    }
+    /* Under the lock, the key's change has either added it already or will find the suspect. */
+    const kw_key key = kw_key_of(gate->setup, canonical);
+    kw_lock(kw_gate_lock_of(gate, key));
+    if (would_reject(gate, own, canonical)) {
+        kw_suspects_add(&gate->suspects, key);
+    }
+    kw_unlock(kw_gate_lock_of(gate, key));
+}
+
+void kw_gate_repair_hidden_rows(kw_gate *gate, kw_instant as_of) {
+    kw_error names = {.status = KW_OK}; /* as many as fit */
+    uint64_t count = 0;
+    char room[KW_MAX_KEY_BYTES];
+    for (kw_key key; kw_suspects_take(&gate->suspects, as_of, room, &key); count++) {
+        kw_gate_reported(gate, key, KW_CHANGE_WRITE);
+        if (strlen(names.message) < KW_MESSAGE_SIZE / 3) {
+            (void)kw_fail(&names, KW_OK, "%s \"%.*s\"", names.message, kw_log_length(key.bytes),
+                          room);
+        }
+    }
+    if (count > 0) {
+        kw_gate_applied(gate);
+        kw_count(gate->setup, KW_COUNTER_hidden_rows, count);
+        kw_log(gate->setup, KW_TOPIC_HIDDEN_ROW,
+               "the filter hid %" PRIu64
+               " row%s, written without a word to the feed or to kw_changed, such as%s",
+               count, count > 1 ? "s" : "", names.message);
+    }
 }
 
 void kw_gate_saved_add(kw_gate *gate, kw_key key, kw_change change) {

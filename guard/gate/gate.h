@@ -6,6 +6,7 @@
 #include "gate/misses.h"
 #include "gate/notifier.h"
 #include "gate/snapshot.h"
+#include "gate/suspects.h"
 
 /* How whatever stands behind the gate hears of changes. */
 typedef struct kw_gate_listener {
@@ -28,6 +29,7 @@ typedef struct kw_gate {
     kw_stripes stripes;
     kw_misses misses;
     kw_snapshot snapshot;
+    kw_suspects suspects;
     kw_notifier notifier;
 } kw_gate;
 
@@ -106,6 +108,13 @@ void kw_gate_feed_broke(kw_gate *gate);
 
 /* Tells the listener that a poll's changes have been applied. */
 void kw_gate_applied(kw_gate *gate);
+
+/* Makes a scanned key a suspect if the filter in use is complete and lacks it. */
+void kw_gate_check_scanned(kw_gate *gate, kw_bytes canonical);
+
+/* Every change up to `as_of` has been applied: counts, logs and repairs the suspects that were due
+ * by then. */
+void kw_gate_repair_hidden_rows(kw_gate *gate, kw_instant as_of);
 
 /* A saved filter is given the keys changed since it was saved, and is then complete or not. */
 void kw_gate_saved_add(kw_gate *gate, kw_key key, kw_change change);

@@ -45,10 +45,24 @@ static kw_instant next_rebuild_at(const kw_rebuilder *rebuilder) {
                : scheduled;
 }
 
+/* Judges the suspects that are due, after a poll that would have delivered their changes. */
+static void look_for_hidden_rows(kw_rebuilder *rebuilder) {
+    kw_suspects *suspects = &rebuilder->gate->suspects;
+    const kw_instant now = kw_clock_now(&rebuilder->setup->clock);
+    if (kw_suspects_due_at(suspects) > now) {
+        return;
+    }
+    if (kw_follower_try_to_catch_up(rebuilder->follower, rebuilder->setup->options.max_lag)) {
+        kw_gate_repair_hidden_rows(rebuilder->gate, now);
+    } else {
+        kw_suspects_postpone(suspects);
+    }
+}
+
 static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
     kw_setup *setup = rebuilder->setup;
     /* Deletes that are still on their way would put their keys into the next filter. */
-    kw_follower_try_to_catch_up(rebuilder->follower);
+    (void)kw_follower_try_to_catch_up(rebuilder->follower, 0);
     const kw_instant began = kw_now();
     kw_status status = kw_scanner_rebuild(&rebuilder->scanner, error);
     rebuilder->cancelled_scans = status == KW_CONFLICT ? rebuilder->cancelled_scans + 1 : 0;
@@ -66,6 +80,7 @@ static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
         kw_count(setup, KW_COUNTER_rebuild_errors, 1);
         kw_log(setup, KW_TOPIC_REBUILD_FAILED, "the filter was not rebuilt: %s", error->message);
     }
+    look_for_hidden_rows(rebuilder);
     return status;
 }
 
@@ -117,7 +132,12 @@ static void *run(void *argument) {
         const kw_instant now = kw_clock_now(&setup->clock);
         const kw_instant rebuild_at = next_rebuild_at(rebuilder);
         const kw_instant save_at = setup->snapshot_path != NULL ? rebuilder->save_at : KW_FOREVER;
-        if (save_at <= now) {
+        const kw_instant check_at = kw_suspects_due_at(&rebuilder->gate->suspects);
+        if (check_at <= now) {
+            kw_unlock(&monitor->lock);
+            look_for_hidden_rows(rebuilder);
+            kw_lock(&monitor->lock);
+        } else if (save_at <= now) {
             rebuilder->save_at = now + SAVE_EVERY;
             kw_unlock(&monitor->lock);
             (void)kw_snapshot_save(&rebuilder->gate->snapshot, NULL);
@@ -125,7 +145,7 @@ static void *run(void *argument) {
         } else if (rebuild_at <= now) {
             take_turn(rebuilder);
         } else {
-            const kw_instant until = kw_min(rebuild_at, save_at);
+            const kw_instant until = kw_min(rebuild_at, kw_min(save_at, check_at));
             (void)kw_monitor_wait(monitor, kw_clock_wake_time(&setup->clock, until));
         }
     }
@@ -176,7 +196,7 @@ void kw_rebuilder_init(kw_rebuilder *rebuilder, kw_setup *setup, kw_gate *gate,
     rebuilder->save_at = kw_clock_now(&setup->clock) + SAVE_EVERY;
     rebuilder->early_at = setup->options.early_rebuild_gap == KW_FOREVER ? KW_FOREVER : 0;
     kw_monitor_init(&rebuilder->monitor);
-    kw_scanner_init(&rebuilder->scanner, setup, &gate->generations);
+    kw_scanner_init(&rebuilder->scanner, setup, gate);
     kw_gate_watch(gate, wake, rebuilder);
     if (setup->snapshot_path != NULL) {
         begin_warm_start(rebuilder);

@@ -3,12 +3,16 @@
 #include "base/counters.h"
 #include "base/errors.h"
 #include "base/hot.h"
+#include "base/random.h"
 #include "gate/spelling.h"
 #include "generation/builder.h"
 
 /* The scan is counted and throttled in steps of so many keys. */
 #define KEYS_PER_STEP 256
 #define KEYS_PER_PROGRESS 65536
+/* The filter in use is asked about every key of a table up to this size, and about this many of a
+ * larger one, chosen anew for each scan. */
+#define KEYS_TO_CHECK 262144
 
 typedef struct scan_run {
     kw_scan scan; /* first, so that the callbacks find the rest */
@@ -17,6 +21,8 @@ typedef struct scan_run {
     kw_scanner *scanner;
     uint64_t resets;
     uint64_t scanned;
+    uint64_t next_checked; /* the value of `scanned` at which a key is checked again */
+    uint64_t sample_seed;
     kw_instant throttled_until;
     kw_error failure; /* of a callback, in case the source ignores it */
     kw_builder builder;
@@ -59,6 +65,14 @@ static void throttle(scan_run *self, size_t keys) {
     }
 }
 
+static void check_key(scan_run *self, kw_bytes canonical) {
+    kw_gate_check_scanned(self->scanner->gate, canonical);
+    const uint64_t expected = self->scanner->expected;
+    const uint64_t stride = (expected > self->scanned ? expected : self->scanned) / KEYS_TO_CHECK;
+    self->next_checked += 1 + kw_scramble(self->sample_seed + self->scanned) %
+                                  (2 * (stride < KEYS_TO_CHECK ? stride : KEYS_TO_CHECK) + 1);
+}
+
 /* Follows each key that the builder was given. */
 KW_HOT kw_status count_key(scan_run *self, kw_status added) {
     if (added != KW_OK) {
@@ -86,13 +100,16 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
     if (status != KW_OK) {
         return status < 0 ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
     }
+    if (self->scanned == self->next_checked) {
+        check_key(self, canonical);
+    }
     return count_key(self, kw_builder_add(&self->builder, canonical, &self->failure));
 }
 
 static kw_status on_add_int64(kw_scan *scan, int64_t key) {
     scan_run *self = (scan_run *)scan;
     const kw_source *source = &self->setup->source;
-    if (kw_is_own_spelling(source, key)) {
+    if (kw_is_own_spelling(source, key) && self->scanned != self->next_checked) {
         return count_key(self, kw_builder_add_int64(&self->builder, key, &self->failure));
     }
     char digits[KW_DECIMAL_BYTES];
@@ -140,9 +157,9 @@ kw_status kw_scanner_rebuild(kw_scanner *scanner, kw_error *error) {
     scan_run self = {
         .scan = {sizeof self.scan, on_add, on_add_int64, is_cancelled},
         .setup = setup,
-        .generations = scanner->generations,
+        .generations = &scanner->gate->generations,
         .scanner = scanner,
-        .resets = kw_generations_resets(scanner->generations),
+        .resets = kw_generations_resets(&scanner->gate->generations),
     };
     kw_current_filter last;
     const kw_filter_state state = kw_generations_describe(self.generations, &last);
@@ -150,6 +167,8 @@ kw_status kw_scanner_rebuild(kw_scanner *scanner, kw_error *error) {
     scanner->expected = expected_keys(&self, state, &last.info);
 
     const kw_instant began = kw_clock_now(&setup->clock);
+    self.sample_seed = kw_scramble((uint64_t)kw_now());
+    self.next_checked = state == KW_FILTER_COMPLETE ? 0 : UINT64_MAX;
     const kw_generation_plan plan = {setup->options.error_rate, setup->source.integer_keys,
                                      last.info.bytes};
     kw_generation *next = NULL;
@@ -171,8 +190,8 @@ kw_status kw_scanner_rebuild(kw_scanner *scanner, kw_error *error) {
     return KW_OK;
 }
 
-void kw_scanner_init(kw_scanner *scanner, kw_setup *setup, kw_generations *generations) {
-    *scanner = (kw_scanner){.setup = setup, .generations = generations};
+void kw_scanner_init(kw_scanner *scanner, kw_setup *setup, kw_gate *gate) {
+    *scanner = (kw_scanner){.setup = setup, .gate = gate};
     kw_monitor_init(&scanner->monitor);
 }
 

@@ -2,12 +2,12 @@
 #ifndef KW_GATE_SCAN_H
 #define KW_GATE_SCAN_H
 
-#include "gate/generations.h"
+#include "gate/gate.h"
 
 /* Runs one scan at a time, which other threads can steer and watch. */
 typedef struct kw_scanner {
     kw_setup *setup;
-    kw_generations *generations;
+    kw_gate *gate;
     atomic_bool stopping;
     atomic_bool paused;
     _Atomic uint64_t scanned;
@@ -15,7 +15,7 @@ typedef struct kw_scanner {
     kw_monitor monitor; /* on which a paused or throttled scan waits */
 } kw_scanner;
 
-void kw_scanner_init(kw_scanner *scanner, kw_setup *setup, kw_generations *generations);
+void kw_scanner_init(kw_scanner *scanner, kw_setup *setup, kw_gate *gate);
 
 /* KW_CONFLICT if a reset or a stop cut it short. Unless it succeeds, the filter stays. */
 kw_status kw_scanner_rebuild(kw_scanner *scanner, kw_error *error);

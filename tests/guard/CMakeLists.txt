@@ -8,7 +8,7 @@ function(add_guard_test name)
   keyweir_add_test(guard_${name} SOURCES ${name}.c LINK guard_rig keyweir_keyweir_objects ${ARGN})
 endfunction()
 
-foreach(name batches caching flights following keys notices operating options rebuilds snapshots trust)
+foreach(name batches caching flights following hidden_rows keys notices operating options rebuilds snapshots trust)
   add_guard_test(${name})
 endforeach()
 target_compile_definitions(test_guard_snapshots PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")

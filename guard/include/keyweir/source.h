@@ -74,8 +74,9 @@ typedef struct kw_source {
     /* Optional: loads distinct keys that share a deadline. Calls `found` on those that exist;
      * KW_OK says that the others certainly do not. */
     kw_status (*load_many)(void *context, kw_load *const *loads, size_t count, kw_error *error);
-    /* Adds every key that is present throughout the scan; extra keys do no harm. Page by key,
-     * never by OFFSET. Only KW_OK says that the scan is complete. */
+    /* Adds every key that is present throughout the scan; an extra key does no harm, but a new one
+     * that no change has named counts as a hidden row. Page by key, never by OFFSET. Only KW_OK
+     * says that the scan is complete. */
     kw_status (*scan)(void *context, kw_scan *scan, kw_error *error);
     /* Optional: roughly how many keys a scan would add. It lets a large filter be sized well when
      * the size is not known yet. Of `scan`, only `cancelled` may be called. */
