@@ -55,13 +55,14 @@ static kw_status report(kw_guard *guard, const kw_bytes *keys, size_t count, con
     const kw_change change = how->flags & KW_DELETED ? KW_CHANGE_DELETE : KW_CHANGE_WRITE;
     const bool may_wait = !(how->flags & KW_NOWAIT);
     const kw_instant deadline = kw_deadline_of(&guard->setup, how);
+    const bool may_remove = may_wait || guard->setup.cache.in_process;
     /* The janitor can finish the removes, so they leave half of the time for the publish. */
-    const kw_instant remove_by =
-        may_wait || guard->setup.cache.in_process ? deadline - (deadline - kw_now()) / 2 : 0;
+    const kw_instant remove_by = may_remove ? deadline - (deadline - kw_now()) / 2 : 0;
     kw_status status = KW_OK;
     for (size_t done = 0; done < count;) {
         done += spell_chunk(&guard->gate, keys + done, count - done, part);
         for (size_t i = 0; i < part->count; i++) {
+            kw_readthrough_pace(&guard->through, may_remove ? deadline : 0);
             kw_gate_reported(&guard->gate, part->keys[i], change);
         }
         kw_readthrough_remove(&guard->through, part->keys, part->count, remove_by);

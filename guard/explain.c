@@ -5,17 +5,19 @@
 #include "gate/misses.h"
 #include "gate/spelling.h"
 
+static const char *const words[] = {
+    [KW_CACHED_NOTHING] = "empty",
+    [KW_CACHED_VALUE] = "value",
+    [KW_CACHED_AGING_VALUE] = "value",
+    [KW_CACHED_EXPIRED_VALUE] = "expired",
+    [KW_CACHED_NULL_MARKER] = "null_marker",
+    [KW_CACHED_INVALIDATED] = "invalidated",
+    [KW_CACHED_LEASE] = "lease",
+    [KW_CACHED_OWN_LEASE] = "lease",
+    [KW_CACHED_FOREIGN] = "foreign",
+};
+
 static const char *explain_cache(kw_batch *batch, kw_lookup *lookup, kw_explanation *explanation) {
-    static const char *const words[] = {
-        [KW_CACHED_VALUE] = "value",
-        [KW_CACHED_AGING_VALUE] = "value",
-        [KW_CACHED_EXPIRED_VALUE] = "expired",
-        [KW_CACHED_NULL_MARKER] = "null_marker",
-        [KW_CACHED_INVALIDATED] = "invalidated",
-        [KW_CACHED_LEASE] = "lease",
-        [KW_CACHED_OWN_LEASE] = "lease",
-        [KW_CACHED_FOREIGN] = "foreign",
-    };
     const kw_setup *setup = batch->through->setup;
     kw_cache_request *request = kw_batch_request(batch, 0, lookup);
     request->deadline = kw_min(batch->deadline, kw_now() + setup->options.cache_timeout);
@@ -66,6 +68,11 @@ static void explain_layers(kw_guard *guard, kw_bytes canonical, const kw_call *h
     }
     explanation->remembered_miss = kw_misses_hold(&guard->gate.misses, key);
     explanation->loading = kw_flights_hold(&guard->through.flights, key);
+    if (kw_local_exists(&through->local)) {
+        kw_entry *entry = NULL;
+        explanation->local = words[kw_local_get(&through->local, key, &entry)];
+        kw_entry_release(entry);
+    }
 
     char room[KW_CACHE_KEY_BYTES];
     kw_lookup lookup;
@@ -116,7 +123,7 @@ kw_status kw_explain(kw_guard *guard, const void *key, size_t length, const kw_c
         return status;
     }
     kw_explanation all = {
-        .filter = "none", .trust = stats.trust, .cache = "none", .source = "none"};
+        .filter = "none", .trust = stats.trust, .cache = "none", .source = "none", .local = "none"};
     if (status == KW_OK) {
         explain_layers(guard, canonical, &how, &all);
     } else if (status == KW_WOULD_BLOCK) {

@@ -35,7 +35,7 @@ static kw_status start(kw_guard *guard, const kw_guard_options *options, kw_erro
         status = kw_gate_init(&guard->gate, setup, kw_readthrough_listener(&guard->through), error);
     }
     if (status == KW_OK) {
-        status = kw_readthrough_init(&guard->through, setup, &guard->gate, error);
+        status = kw_readthrough_init(&guard->through, setup, &guard->gate, &guard->follower, error);
     }
     if (status == KW_OK) {
         status = kw_follower_init(&guard->follower, setup, &guard->gate, error);

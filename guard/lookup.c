@@ -125,7 +125,7 @@ static __attribute__((noinline)) kw_status read_through(kw_guard *guard, const p
     kw_load *load;
     kw_lookup_init(&lookup, &guard->through, pass->key, room, pass->verdict, result);
     kw_batch batch = {&guard->through, *how,  pass->trusted, deadline, &lookup, 1,
-                      &request,        &load, KW_OK,         error};
+                      &request,        &load, KW_OK,         error,    0};
     kw_batch_run(&batch);
     return result->status;
 }
@@ -323,6 +323,7 @@ const char *kw_layer_name(kw_layer layer) {
     switch (layer) {
     case KW_LAYER_FILTER: return "filter";
     case KW_LAYER_REMEMBERED: return "remembered";
+    case KW_LAYER_LOCAL: return "local";
     case KW_LAYER_CACHE: return "cache";
     case KW_LAYER_DATABASE: return "database";
     case KW_LAYER_NONE: break;

@@ -17,17 +17,29 @@ void kw_index_init(kw_index *index) {
     }
 }
 
-void kw_shard_lock_contended(kw_shard *shard) {
-    for (uint64_t tries = 0; atomic_load_explicit(&shard->locked, memory_order_relaxed) ||
-                             atomic_exchange_explicit(&shard->locked, true, memory_order_acquire);
-         tries++) {
-        if (tries >= SPINS + YIELDS) {
-            /* Yielding does not let a holder of lower priority run. */
-            (void)nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-        } else if (tries >= SPINS) {
-            (void)sched_yield();
+_Thread_local unsigned kw_own_lane;
+
+void kw_index_back_off(uint64_t tries) {
+    if (tries >= SPINS + YIELDS) {
+        /* Yielding does not let a thread of lower priority run. */
+        (void)nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    } else if (tries >= SPINS) {
+        (void)sched_yield();
+    }
+}
+
+static void close_shard(kw_index *index, kw_shard *shard) {
+    const uint64_t mark = kw_lane_mark(index, shard);
+    atomic_store(&shard->closed, true);
+    for (size_t i = 0; i < KW_LANE_COUNT; i++) {
+        for (uint64_t tries = 0; atomic_load(&index->lanes[i].reading) == mark; tries++) {
+            kw_index_back_off(tries);
         }
     }
+}
+
+static void open_shard(kw_shard *shard) {
+    atomic_store_explicit(&shard->closed, false, memory_order_release);
 }
 
 static size_t heap_bytes(size_t bucket_count) {
@@ -66,7 +78,7 @@ static void resize(kw_index *index, kw_shard *shard, size_t bucket_count) {
     }
     kw_memory_entry **old = shard->buckets;
     const size_t old_count = shard->bucket_count;
-    kw_shard_lock(shard);
+    close_shard(index, shard);
     shard->buckets = buckets;
     shard->bucket_count = bucket_count;
     for (size_t i = 0; i < old_count; i++) {
@@ -76,7 +88,7 @@ static void resize(kw_index *index, kw_shard *shard, size_t bucket_count) {
             link_entry(shard, entry);
         }
     }
-    kw_shard_unlock(shard);
+    open_shard(shard);
     index->bucket_bytes = index->bucket_bytes - heap_bytes(old_count) + heap_bytes(bucket_count);
     if (old != shard->own_buckets) {
         free(old);
@@ -88,22 +100,22 @@ void kw_index_insert(kw_index *index, kw_memory_entry *entry, const kw_memory_en
     if (replaced == NULL && is_crowded(shard)) {
         resize(index, shard, 2 * shard->bucket_count);
     }
-    kw_shard_lock(shard);
+    close_shard(index, shard);
     if (replaced != NULL) {
         unlink_entry(shard, replaced);
     } else {
         shard->entry_count++;
     }
     link_entry(shard, entry);
-    kw_shard_unlock(shard);
+    open_shard(shard);
 }
 
 void kw_index_remove(kw_index *index, const kw_memory_entry *entry) {
     kw_shard *shard = kw_index_shard(index, entry->hash);
-    kw_shard_lock(shard);
+    close_shard(index, shard);
     unlink_entry(shard, entry);
     shard->entry_count--;
-    kw_shard_unlock(shard);
+    open_shard(shard);
     if (shard->bucket_count > KW_SHARD_OWN_BUCKETS &&
         shard->bucket_count > SPARSEST * shard->entry_count) {
         resize(index, shard,

@@ -1,4 +1,4 @@
-/* Reads lock one shard of the index and nothing else. Stores, which come only with a database
+/* Reads take no lock that other reads need. Stores, which come only with a database
  * load, take turns under one lock, so that a single budget and eviction order cover all shards and
  * a value may be far larger than a shard's share. */
 #include <keyweir/memory.h>
@@ -15,6 +15,8 @@
 
 #define DEFAULT_MAX_BYTES ((size_t)64 << 20)
 #define LEAST_MAX_BYTES ((size_t)64 << 10)
+/* A smaller value is copied: that is as quick, and its readers then share no counter. */
+#define LEAST_LENT_BYTES 2048
 
 typedef struct memory_cache {
     kw_cache interface;
@@ -22,7 +24,9 @@ typedef struct memory_cache {
     size_t max_bytes;
     size_t max_entry_bytes; /* of key and value, in an otherwise empty cache */
     kw_index index;
-    pthread_mutex_t write_lock; /* taken before a shard's */
+    kw_per_process write_lock;
+    /* While a store or a remove is under way, one more than its process's generation. */
+    _Atomic uint64_t writing;
     kw_eviction eviction;
 } memory_cache;
 
@@ -37,24 +41,79 @@ static uint64_t hash_of(const memory_cache *cache, kw_bytes key) {
     return XXH3_64bits_withSeed(key.data, key.length, cache->seed);
 }
 
-/* Flattened, so that the hash is computed in line. */
-__attribute__((flatten)) static kw_status get_entry(void *context, kw_cache_request *request,
-                                                    kw_error *error) {
+/* A fork in the middle of a write leaves the child with a write that never ends. */
+static bool is_torn(const memory_cache *cache) {
+    const uint64_t writing = cache->writing;
+    return writing != 0 && writing != kw_process_generation() + 1;
+}
+
+static kw_status refuse_torn(kw_error *error) {
+    return kw_fail(error, KW_ERR_MISUSE,
+                   "this memory cache was in use when the process forked: open one after the fork");
+}
+
+static void init_write_lock(void *lock) {
+    (void)pthread_mutex_init(lock, NULL);
+}
+
+static pthread_mutex_t *write_lock_of(memory_cache *cache) {
+    return kw_per_process_get(&cache->write_lock, sizeof(pthread_mutex_t), init_write_lock);
+}
+
+static kw_status begin_write(memory_cache *cache, kw_error *error) {
+    if (is_torn(cache)) {
+        return refuse_torn(error);
+    }
+    pthread_mutex_t *lock = write_lock_of(cache);
+    if (lock == NULL) {
+        return kw_fail(error, KW_ERR_MEMORY, "out of memory for the memory cache");
+    }
+    (void)pthread_mutex_lock(lock);
+    cache->writing = kw_process_generation() + 1;
+    return KW_OK;
+}
+
+static void end_write(memory_cache *cache) {
+    atomic_store_explicit(&cache->writing, 0, memory_order_release);
+    (void)pthread_mutex_unlock(kw_per_process_peek(&cache->write_lock));
+}
+
+/* `loan` may be NULL. Flattened, so that the hash is computed in line. */
+__attribute__((flatten)) static kw_status lend_entry(void *context, kw_cache_request *request,
+                                                     kw_loan *loan, kw_error *error) {
     memory_cache *cache = context;
     const uint64_t hash = hash_of(cache, request->key);
-    kw_shard *shard = kw_index_shard(&cache->index, hash);
+    const kw_shard *shard = kw_index_shard(&cache->index, hash);
+    const kw_instant now = coarse_now();
+    kw_lane *lane;
+    for (uint64_t tries = 0; (lane = kw_index_read_begin(&cache->index, shard)) == NULL; tries++) {
+        if (is_torn(cache)) {
+            return refuse_torn(error);
+        }
+        kw_index_back_off(tries);
+    }
     kw_status status = KW_ABSENT;
-    kw_shard_lock(shard);
     kw_memory_entry *entry = kw_shard_find(shard, hash, request->key);
-    if (entry != NULL && entry->expiry > coarse_now()) {
+    if (entry != NULL && entry->expiry > now) {
         const unsigned hits = kw_entry_hits(entry);
         if (hits < KW_ENTRY_MOST_HITS) {
             kw_entry_set_hits(entry, hits + 1);
         }
-        status = request->found(request, kw_entry_value(entry), entry->value_length);
+        if (loan != NULL && entry->value_length >= LEAST_LENT_BYTES) {
+            atomic_fetch_add_explicit(&entry->references, 1, memory_order_relaxed);
+            *loan = (kw_loan){
+                {kw_entry_value(entry), entry->value_length}, kw_memory_entry_release, entry};
+            status = KW_OK;
+        } else {
+            status = request->found(request, kw_entry_value(entry), entry->value_length);
+        }
     }
-    kw_shard_unlock(shard);
+    kw_index_read_end(lane);
     return status >= 0 ? status : kw_fail(error, status, "out of memory for a cached value");
+}
+
+static kw_status get_entry(void *context, kw_cache_request *request, kw_error *error) {
+    return lend_entry(context, request, NULL, error);
 }
 
 static size_t used_bytes(const memory_cache *cache) {
@@ -64,7 +123,7 @@ static size_t used_bytes(const memory_cache *cache) {
 static void discard(memory_cache *cache, kw_memory_entry *entry) {
     kw_eviction_leave(&cache->eviction, entry);
     kw_index_remove(&cache->index, entry);
-    free(entry);
+    kw_memory_entry_release(entry);
 }
 
 /* Evicts until `entry` fits. Whatever it replaces has already left the eviction queues. */
@@ -103,7 +162,7 @@ static bool fits(const memory_cache *cache, const kw_cache_request *request) {
 static kw_memory_entry *make_entry(const memory_cache *cache, const kw_cache_request *request,
                                    kw_instant now) {
     kw_memory_entry *entry =
-        malloc(offsetof(kw_memory_entry, bytes) + request->key.length + request->value.length);
+        malloc(offsetof(kw_memory_entry, bytes) + request->key.length + request->value.length + 1);
     if (entry != NULL) {
         entry->hash = hash_of(cache, request->key);
         entry->expiry = kw_after(now, request->ttl);
@@ -111,6 +170,8 @@ static kw_memory_entry *make_entry(const memory_cache *cache, const kw_cache_req
         entry->value_length = request->value.length;
         copy_bytes(entry->bytes, request->key);
         copy_bytes(entry->bytes + entry->key_length, request->value);
+        entry->bytes[entry->key_length + entry->value_length] = '\0';
+        atomic_init(&entry->references, 1);
     }
     return entry;
 }
@@ -141,7 +202,11 @@ static kw_status store_if(memory_cache *cache, condition_fn *condition,
     if (entry == NULL) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for a cache entry");
     }
-    pthread_mutex_lock(&cache->write_lock);
+    const kw_status status = begin_write(cache, error);
+    if (status != KW_OK) {
+        free(entry);
+        return status;
+    }
     kw_memory_entry *current =
         kw_shard_find(kw_index_shard(&cache->index, entry->hash), entry->hash, request->key);
     const bool allowed =
@@ -149,16 +214,18 @@ static kw_status store_if(memory_cache *cache, condition_fn *condition,
     if (allowed) {
         install(cache, entry, current, now);
     }
-    pthread_mutex_unlock(&cache->write_lock);
-    free(allowed ? current : entry);
+    end_write(cache);
+    kw_memory_entry_release(allowed ? current : entry);
     return allowed ? KW_OK : KW_CONFLICT;
 }
 
 static kw_status remove_entry(void *context, kw_cache_request *request, kw_error *error) {
-    (void)error;
     memory_cache *cache = context;
     const uint64_t hash = hash_of(cache, request->key);
-    pthread_mutex_lock(&cache->write_lock);
+    const kw_status status = begin_write(cache, error);
+    if (status != KW_OK) {
+        return status;
+    }
     kw_memory_entry *entry = kw_shard_find(kw_index_shard(&cache->index, hash), hash, request->key);
     if (entry != NULL) {
         /* A popular row is no less popular for having been updated. */
@@ -167,7 +234,7 @@ static kw_status remove_entry(void *context, kw_cache_request *request, kw_error
         }
         discard(cache, entry);
     }
-    pthread_mutex_unlock(&cache->write_lock);
+    end_write(cache);
     return KW_OK;
 }
 
@@ -186,11 +253,14 @@ static kw_status swap_entry(void *context, kw_cache_request *request, kw_error *
 
 static void close_cache(void *context) {
     memory_cache *cache = context;
+    if (is_torn(cache)) {
+        return;
+    }
     for (kw_memory_entry *entry; (entry = kw_eviction_choose(&cache->eviction, KW_FOREVER));) {
         discard(cache, entry);
     }
     kw_eviction_close(&cache->eviction);
-    pthread_mutex_destroy(&cache->write_lock);
+    kw_per_process_free(&cache->write_lock);
     free(cache);
 }
 
@@ -207,16 +277,17 @@ static memory_cache *make_cache(size_t max_bytes, uint64_t seed) {
                       .add = add_entry,
                       .swap = swap_entry,
                       .remove = remove_entry,
-                      .close = close_cache},
+                      .close = close_cache,
+                      .lend = lend_entry},
         .seed = seed,
         .max_bytes = max_bytes,
     };
-    if (!kw_eviction_open(&cache->eviction, max_bytes)) {
+    if (write_lock_of(cache) == NULL || !kw_eviction_open(&cache->eviction, max_bytes)) {
+        kw_per_process_free(&cache->write_lock);
         free(cache);
         return NULL;
     }
     kw_index_init(&cache->index);
-    pthread_mutex_init(&cache->write_lock, NULL);
     cache->max_entry_bytes = max_bytes - used_bytes(cache) - 2 * kw_entry_cost_for(0);
     return cache;
 }

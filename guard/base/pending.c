@@ -24,6 +24,13 @@ bool kw_pending_mark(kw_pending *pending, kw_key key) {
     return node != NULL;
 }
 
+size_t kw_pending_room(kw_pending *pending) {
+    kw_lock(&pending->lock);
+    const size_t room = pending->table.room;
+    kw_unlock(&pending->lock);
+    return room;
+}
+
 bool kw_pending_holds(kw_pending *pending, kw_key key) {
     kw_lock(&pending->lock);
     const bool held = kw_keyset_find(&pending->table, key) != NULL;

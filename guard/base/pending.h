@@ -35,6 +35,9 @@ static inline size_t kw_pending_count(const kw_pending *pending) {
 /* False if there is no room or no memory for it. */
 bool kw_pending_mark(kw_pending *pending, kw_key key);
 
+/* How many of its bytes are free. */
+size_t kw_pending_room(kw_pending *pending);
+
 bool kw_pending_holds(kw_pending *pending, kw_key key);
 
 static inline void kw_key_batch_empty(kw_key_batch *batch) {

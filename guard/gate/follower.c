@@ -121,6 +121,7 @@ static kw_status continue_replay(kw_follower *follower, kw_instant until, bool *
 }
 
 static void on_changed(void *gate, kw_key key, kw_change change) {
+    kw_gate_delivered(gate);
     kw_gate_changed(gate, key, change);
 }
 

@@ -146,6 +146,10 @@ void kw_gate_feed_broke(kw_gate *gate) {
     kw_snapshot_discard(&gate->snapshot);
 }
 
+void kw_gate_delivered(kw_gate *gate) {
+    gate->listener.delivered(gate->listener.context);
+}
+
 void kw_gate_applied(kw_gate *gate) {
     gate->listener.applied(gate->listener.context);
 }

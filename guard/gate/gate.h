@@ -17,6 +17,8 @@ typedef struct kw_gate_listener {
     void (*reset)(void *context, kw_duration ago);
     /* Under no lock, after a poll that delivered changes. It may block to slow the follower. */
     void (*applied)(void *context);
+    /* The same before each change that the feed delivers. */
+    void (*delivered)(void *context);
 } kw_gate_listener;
 
 typedef struct kw_gate {
@@ -106,7 +108,8 @@ void kw_gate_anchor(kw_gate *gate, kw_duration history, bool all_that_was_asked)
 /* The feed is not recording writes. */
 void kw_gate_feed_broke(kw_gate *gate);
 
-/* Tells the listener that a poll's changes have been applied. */
+/* These tell the listener that the feed has delivered a change, and that a poll's are applied. */
+void kw_gate_delivered(kw_gate *gate);
 void kw_gate_applied(kw_gate *gate);
 
 /* Makes a scanned key a suspect if the filter in use is complete and lacks it. */

@@ -8,7 +8,8 @@
 KW_HOT kw_result *answer(kw_batch *batch, kw_lookup *lookup, kw_status status, kw_layer layer) {
     if (layer != KW_LAYER_NONE) {
         kw_count(batch->through->setup,
-                 layer == KW_LAYER_CACHE      ? KW_COUNTER_cache_hits
+                 layer == KW_LAYER_LOCAL      ? KW_COUNTER_local_hits
+                 : layer == KW_LAYER_CACHE    ? KW_COUNTER_cache_hits
                  : layer == KW_LAYER_DATABASE ? KW_COUNTER_database_answers
                                               : KW_COUNTER_remembered_rejections,
                  1);
@@ -19,6 +20,7 @@ KW_HOT kw_result *answer(kw_batch *batch, kw_lookup *lookup, kw_status status, k
     lookup->stage = KW_STAGE_ANSWERED;
     kw_entry_release(lookup->cached);
     lookup->cached = NULL;
+    kw_entry_release(lookup->local);
     *lookup->result = (kw_result){.status = status, .layer = layer};
     return lookup->result;
 }
@@ -43,11 +45,30 @@ KW_HOT void answer_found(kw_batch *batch, kw_lookup *lookup, kw_entry *entry, kw
     result->owner_ = entry;
 }
 
+static bool is_good_value(kw_entry_state state) {
+    return state == KW_CACHED_VALUE || state == KW_CACHED_AGING_VALUE;
+}
+
+void kw_answer_local(kw_batch *batch, kw_lookup *lookup) {
+    kw_entry *entry = lookup->local;
+    lookup->local = NULL;
+    answer_found(batch, lookup, entry, KW_LAYER_LOCAL,
+                 !batch->trusted || !is_good_value(lookup->local_state));
+}
+
 void kw_answer_cached(kw_batch *batch, kw_lookup *lookup) {
+    kw_readthrough *through = batch->through;
+    const bool is_sound = is_good_value(lookup->state) && !lookup->doubted;
+    if (!is_sound && lookup->local != NULL) {
+        kw_answer_local(batch, lookup);
+        return;
+    }
     kw_entry *entry = lookup->cached;
     lookup->cached = NULL;
-    answer_found(batch, lookup, entry, KW_LAYER_CACHE,
-                 !batch->trusted || lookup->state == KW_CACHED_EXPIRED_VALUE);
+    if (is_sound && kw_local_exists(&through->local)) {
+        kw_local_put(&through->local, kw_lookup_key(lookup, through), lookup->seen, entry);
+    }
+    answer_found(batch, lookup, entry, KW_LAYER_CACHE, !batch->trusted || !is_sound);
 }
 
 void kw_answer_absent(kw_batch *batch, kw_lookup *lookup, kw_layer layer) {
@@ -55,9 +76,9 @@ void kw_answer_absent(kw_batch *batch, kw_lookup *lookup, kw_layer layer) {
 }
 
 bool kw_answer_if_hit(kw_batch *batch, kw_lookup *lookup) {
-    if (lookup->state == KW_CACHED_VALUE || lookup->state == KW_CACHED_AGING_VALUE) {
+    if (is_good_value(lookup->state)) {
         kw_answer_cached(batch, lookup);
-    } else if (lookup->state == KW_CACHED_NULL_MARKER && batch->trusted) {
+    } else if (lookup->state == KW_CACHED_NULL_MARKER && batch->trusted && !lookup->doubted) {
         kw_answer_absent(batch, lookup, KW_LAYER_CACHE);
     }
     return lookup->stage == KW_STAGE_ANSWERED;
@@ -80,7 +101,8 @@ void kw_answer_loaded(kw_batch *batch, kw_lookup *lookup, kw_status status, kw_e
         answer_found(batch, lookup, entry, KW_LAYER_DATABASE, false);
     } else if (status == KW_ABSENT) {
         kw_answer_absent(batch, lookup, KW_LAYER_DATABASE);
-    } else if (lookup->state == KW_CACHED_AGING_VALUE || lookup->state == KW_CACHED_EXPIRED_VALUE) {
+    } else if (lookup->local != NULL || lookup->state == KW_CACHED_AGING_VALUE ||
+               lookup->state == KW_CACHED_EXPIRED_VALUE) {
         kw_answer_cached(batch, lookup);
     } else {
         kw_answer_refused(batch, lookup, status, error->message);

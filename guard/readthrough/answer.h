@@ -4,10 +4,11 @@
 
 #include "readthrough/batch.h"
 
-/* With the value that the lookup found in the cache. */
+/* With the better of the values that the lookup found in the two tiers. */
 void kw_answer_cached(kw_batch *batch, kw_lookup *lookup);
+void kw_answer_local(kw_batch *batch, kw_lookup *lookup);
 
-/* Only if what it found there is a hit. */
+/* Only if what it found in the shared cache is a hit. */
 bool kw_answer_if_hit(kw_batch *batch, kw_lookup *lookup);
 
 /* With the outcome of a load, taking over `entry`. If the load failed, a cached value will do. */

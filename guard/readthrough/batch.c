@@ -1,21 +1,48 @@
-/* A miss from top to bottom: the cache, then a flight to lead or to wait for. */
+/* A miss from top to bottom: the local tier, the shared cache, then a flight to lead or to wait
+ * for. */
 #include "readthrough/answer.h"
 #include "readthrough/lead.h"
 #include "readthrough/reading.h"
 
-static bool wants_refresh(const kw_batch *batch, const kw_lookup *lookup) {
+static bool wants_refresh(const kw_batch *batch, kw_entry_state state) {
     const kw_readthrough *through = batch->through;
-    return lookup->state == KW_CACHED_AGING_VALUE && !(batch->call.flags & KW_NOWAIT) &&
+    return state == KW_CACHED_AGING_VALUE && !(batch->call.flags & KW_NOWAIT) &&
            kw_clock_now(&through->setup->clock) >= through->refresh_from;
 }
 
-/* Returns how many lookups it answered. */
+/* This and the next return how many lookups they answered. */
+static size_t consult_local_tier(kw_batch *batch) {
+    kw_local *local = &batch->through->local;
+    if (!kw_local_exists(local)) {
+        return 0;
+    }
+    size_t hits = 0;
+    for (kw_lookup *lookup = batch->lookups; lookup < batch->lookups + batch->count; lookup++) {
+        if (lookup->stage != KW_STAGE_ASKING) {
+            continue;
+        }
+        const kw_key key = kw_lookup_key(lookup, batch->through);
+        kw_entry_release(lookup->local);
+        const kw_entry_state state = kw_local_get(local, key, &lookup->local);
+        lookup->local_state = state;
+        if (state == KW_CACHED_VALUE ||
+            (state == KW_CACHED_AGING_VALUE && !wants_refresh(batch, state))) {
+            kw_answer_local(batch, lookup);
+            hits++;
+        } else {
+            lookup->seen = kw_local_sight(local, key);
+        }
+    }
+    return hits;
+}
+
 static size_t consult_cache(kw_batch *batch) {
     kw_readthrough *through = batch->through;
     if (through->setup->options.cache == NULL ||
         ((batch->call.flags & KW_NOWAIT) && !through->setup->cache.in_process)) {
         return 0;
     }
+    batch->settled = kw_rollback_settled(&through->rollback);
     size_t count = 0;
     for (kw_lookup *lookup = batch->lookups; lookup < batch->lookups + batch->count; lookup++) {
         if (lookup->stage == KW_STAGE_ASKING && lookup->verdict != KW_VERDICT_SUSPECT &&
@@ -27,7 +54,7 @@ static size_t consult_cache(kw_batch *batch) {
     size_t hits = 0;
     for (size_t i = 0; i < count; i++) {
         kw_lookup *lookup = (kw_lookup *)batch->requests[i];
-        hits += !wants_refresh(batch, lookup) && kw_answer_if_hit(batch, lookup);
+        hits += !wants_refresh(batch, lookup->state) && kw_answer_if_hit(batch, lookup);
     }
     return hits;
 }
@@ -53,7 +80,7 @@ static void join_or_start(kw_batch *batch, kw_lookup *lookup, size_t leaders) {
         .place = through->setup->source.load_many != NULL ? 0 : leaders,
         .deadline = kw_batch_deadline(batch),
         .trusted = batch->trusted,
-        .may_join = lookup->state != KW_CACHED_AGING_VALUE,
+        .may_join = !kw_lookup_refreshes(lookup),
     };
     const kw_key key = kw_lookup_key(lookup, through);
     switch (kw_flights_join_or_start(&through->flights, key, &caller, &lookup->ticket)) {
@@ -119,7 +146,10 @@ static __attribute__((noinline)) size_t load_or_wait(kw_batch *batch) {
 
 /* Flattened, so that a hit makes few calls. */
 __attribute__((flatten)) void kw_batch_run(kw_batch *batch) {
-    for (size_t asking = batch->count; asking > 0 && consult_cache(batch) < asking;) {
-        asking = load_or_wait(batch);
+    size_t asking = batch->count;
+    while (asking > 0) {
+        asking -= consult_local_tier(batch);
+        asking -= asking > 0 ? consult_cache(batch) : 0;
+        asking = asking > 0 ? load_or_wait(batch) : 0;
     }
 }

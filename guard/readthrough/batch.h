@@ -21,7 +21,12 @@ typedef struct kw_lookup {
     kw_stage stage;
 
     kw_entry_state state;
-    kw_entry *cached; /* owned: what the cache held, if anything */
+    kw_entry *cached; /* owned: what the shared cache held, if anything */
+    bool doubted;     /* that cache may have gone back in time */
+
+    kw_entry_state local_state;
+    kw_entry *local; /* owned: what the local tier held, if anything */
+    kw_sighting seen;
 
     kw_ticket ticket;
     bool leased;  /* the cache holds a lease of ours, which must not be left there */
@@ -47,6 +52,7 @@ typedef struct kw_batch {
     kw_load **loads;
     kw_status status; /* the first that is neither found nor absent, described in `error` */
     kw_error *error;
+    uint64_t settled; /* kw_rollback_settled, from before the dirty marks were read */
 } kw_batch;
 
 /* Answers every lookup. */
@@ -75,9 +81,16 @@ static inline void kw_lookup_init(kw_lookup *lookup, const kw_readthrough *throu
     lookup->stage = verdict == KW_VERDICT_UNSURE ? KW_STAGE_UNSURE : KW_STAGE_ASKING;
     lookup->state = KW_CACHED_UNKNOWN;
     lookup->cached = NULL;
+    lookup->local_state = KW_CACHED_UNKNOWN;
+    lookup->local = NULL;
     lookup->ticket.queued_behind = KW_NEVER_QUEUED;
     lookup->leased = false;
     lookup->claimed = false;
+}
+
+/* Whether it has a good value in hand, which a load would only renew. */
+static inline bool kw_lookup_refreshes(const kw_lookup *lookup) {
+    return lookup->state == KW_CACHED_AGING_VALUE || lookup->local_state == KW_CACHED_AGING_VALUE;
 }
 
 static inline kw_key kw_lookup_cache_key(const kw_lookup *lookup) {

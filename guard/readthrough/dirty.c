@@ -1,20 +1,33 @@
 #include "readthrough/dirty.h"
 
-kw_status kw_dirty_init(kw_dirty *dirty, size_t max_bytes, kw_client *client,
-                        const kw_prefix *prefix, kw_monitor *janitor, kw_error *error) {
-    dirty->client = client;
-    dirty->prefix = prefix;
-    dirty->janitor = janitor;
-    return kw_pending_init(&dirty->keys, max_bytes, error);
+#include "base/counters.h"
+
+#define BATCHES_PER_CALL 16
+/* After so many, the cache counts as failing until a round succeeds again. */
+#define MOST_FAILED_ROUNDS 3
+
+/* The memory of one call to the cache, which is too much for a caller's stack. */
+typedef struct removal {
+    size_t batch_count;
+    kw_cache_request *requests;
+    kw_cache_request **pointers;
+    kw_key_batch batches[];
+} removal;
+
+kw_status kw_dirty_init(kw_dirty *dirty, kw_error *error) {
+    return kw_pending_init(&dirty->keys, dirty->setup->options.max_dirty_bytes, error);
 }
 
 void kw_dirty_destroy(kw_dirty *dirty) {
     kw_pending_destroy(&dirty->keys);
 }
 
-bool kw_dirty_mark(kw_dirty *dirty, kw_key key) {
+void kw_dirty_mark(kw_dirty *dirty, kw_key key) {
     char room[KW_CACHE_KEY_BYTES];
-    return kw_pending_mark(&dirty->keys, kw_cache_key(dirty->prefix, key, room));
+    if (!kw_pending_mark(&dirty->keys, kw_cache_key(dirty->prefix, key, room))) {
+        kw_count(dirty->setup, KW_COUNTER_dirty_overflows, 1);
+        kw_validity_invalidate(dirty->validity, 0);
+    }
 }
 
 void kw_dirty_remove_later(kw_dirty *dirty, kw_key cache_key) {
@@ -23,41 +36,65 @@ void kw_dirty_remove_later(kw_dirty *dirty, kw_key cache_key) {
     }
 }
 
-/* Returns how many of the entries are gone. */
-static size_t remove_entries(kw_dirty *dirty, const kw_key_batch *batch, kw_instant deadline,
-                             bool is_retry) {
-    kw_cache_request requests[KW_KEY_BATCH_KEYS];
-    kw_cache_request *pointers[KW_KEY_BATCH_KEYS];
-    for (size_t i = 0; i < batch->count; i++) {
-        requests[i] = (kw_cache_request){.size = sizeof *requests, .key = batch->keys[i]};
-        pointers[i] = &requests[i];
+/* For about so many keys, or as many as go into one call. NULL without memory. */
+static removal *removal_for(size_t keys) {
+    const size_t wanted = keys / KW_KEY_BATCH_KEYS;
+    const size_t batches = wanted == 0 ? 1 : wanted < BATCHES_PER_CALL ? wanted : BATCHES_PER_CALL;
+    const size_t requests = batches * KW_KEY_BATCH_KEYS;
+    removal *made = malloc(sizeof *made + batches * sizeof(kw_key_batch) +
+                           requests * (sizeof(kw_cache_request) + sizeof(void *)));
+    if (made != NULL) {
+        made->batch_count = batches;
+        made->requests = (void *)(made->batches + batches);
+        made->pointers = (void *)(made->requests + requests);
     }
-    if (is_retry) {
-        kw_client_retry_removes(dirty->client, pointers, batch->count, deadline);
-    } else {
-        kw_client_call(dirty->client, KW_OP_REMOVE, pointers, batch->count, deadline);
-    }
-    size_t removed = 0;
-    for (size_t i = 0; i < batch->count; i++) {
-        if (requests[i].status == KW_OK) {
-            kw_pending_settle(&dirty->keys, batch, i);
-            removed++;
+    return made;
+}
+
+/* Frees `work`. Returns the share of its entries that are gone. */
+static double remove_entries(kw_dirty *dirty, removal *work, kw_instant deadline, bool is_retry) {
+    const kw_key_batch *const end = work->batches + work->batch_count;
+    size_t count = 0;
+    for (const kw_key_batch *batch = work->batches; batch < end; batch++) {
+        for (size_t i = 0; i < batch->count; i++, count++) {
+            work->requests[count] =
+                (kw_cache_request){.size = sizeof(kw_cache_request), .key = batch->keys[i]};
+            work->pointers[count] = &work->requests[count];
         }
     }
-    return removed;
+    if (is_retry) {
+        kw_client_retry_removes(dirty->client, work->pointers, count, deadline);
+    } else {
+        kw_client_call(dirty->client, KW_OP_REMOVE, work->pointers, count, deadline);
+    }
+    size_t removed = 0;
+    const kw_cache_request *request = work->requests;
+    for (const kw_key_batch *batch = work->batches; batch < end; batch++) {
+        for (size_t i = 0; i < batch->count; i++, request++) {
+            if (request->status == KW_OK) {
+                kw_pending_settle(&dirty->keys, batch, i);
+                removed++;
+            }
+        }
+    }
+    free(work);
+    return count > 0 ? (double)removed / (double)count : 1;
 }
 
 void kw_dirty_remove(kw_dirty *dirty, const kw_key *keys, size_t count, kw_instant deadline) {
-    for (size_t next = 0; next < count && kw_now() < deadline;) {
-        kw_key_batch batch;
-        char room[KW_CACHE_KEY_BYTES];
-        kw_key_batch_empty(&batch);
-        while (
-            next < count &&
-            kw_pending_take(&dirty->keys, kw_cache_key(dirty->prefix, keys[next], room), &batch)) {
-            next++;
+    removal *work;
+    for (size_t next = 0; next < count && kw_now() < deadline &&
+                          (work = removal_for(count - next + KW_KEY_BATCH_KEYS - 1)) != NULL;) {
+        for (size_t i = 0; i < work->batch_count; i++) {
+            char room[KW_CACHE_KEY_BYTES];
+            kw_key_batch_empty(&work->batches[i]);
+            while (next < count &&
+                   kw_pending_take(&dirty->keys, kw_cache_key(dirty->prefix, keys[next], room),
+                                   &work->batches[i])) {
+                next++;
+            }
         }
-        if (remove_entries(dirty, &batch, deadline, false) < batch.count) {
+        if (remove_entries(dirty, work, deadline, false) < 1) {
             break;
         }
     }
@@ -67,7 +104,28 @@ void kw_dirty_remove(kw_dirty *dirty, const kw_key *keys, size_t count, kw_insta
 }
 
 bool kw_dirty_remove_oldest(kw_dirty *dirty, kw_instant deadline) {
-    kw_key_batch batch;
-    kw_pending_take_oldest(&dirty->keys, &batch);
-    return batch.count == 0 || remove_entries(dirty, &batch, deadline, true) > 0;
+    removal *work = removal_for(kw_dirty_count(dirty));
+    double share = 0;
+    if (work != NULL) {
+        for (size_t i = 0; i < work->batch_count; i++) {
+            kw_pending_take_oldest(&dirty->keys, &work->batches[i]);
+        }
+        share = remove_entries(dirty, work, deadline, true);
+    }
+    /* When one server of several is dead, its keys come to fill the set. */
+    if (share >= 0.5) {
+        dirty->failed_rounds = 0;
+    } else {
+        dirty->failed_rounds++;
+    }
+    return share > 0;
+}
+
+void kw_dirty_make_room(kw_dirty *dirty, kw_room room, kw_instant deadline) {
+    const size_t wanted = dirty->setup->options.max_dirty_bytes / (size_t)room;
+    while (kw_dirty_count(dirty) > 0 && kw_pending_room(&dirty->keys) < wanted &&
+           dirty->failed_rounds < MOST_FAILED_ROUNDS && kw_now() < deadline) {
+        kw_monitor_wake(dirty->janitor);
+        (void)kw_dirty_remove_oldest(dirty, deadline);
+    }
 }

@@ -7,17 +7,25 @@
 #include "base/pending.h"
 #include "readthrough/cache_client.h"
 #include "readthrough/cache_key.h"
+#include "readthrough/validity.h"
 
+/* The caller sets the five pointers and zeroes the rest, which leaves it empty. */
 typedef struct kw_dirty {
+    const kw_setup *setup;
     kw_client *client;
     const kw_prefix *prefix;
+    kw_validity *validity;
     kw_monitor *janitor;
     kw_pending keys;
+    _Atomic uint32_t
+        failed_rounds; /* calls of kw_dirty_remove_oldest in a row that mostly failed */
 } kw_dirty;
 
-/* `dirty` starts zeroed, and is then empty. It is destroyed whether or not this succeeds. */
-kw_status kw_dirty_init(kw_dirty *dirty, size_t max_bytes, kw_client *client,
-                        const kw_prefix *prefix, kw_monitor *janitor, kw_error *error);
+/* How much of the set is to be free, as a divisor of its size. */
+typedef enum kw_room { KW_ROOM_FOR_A_POLL = 2, KW_ROOM_FOR_A_KEY = 8 } kw_room;
+
+/* It is destroyed whether or not this succeeds. */
+kw_status kw_dirty_init(kw_dirty *dirty, kw_error *error);
 void kw_dirty_destroy(kw_dirty *dirty);
 
 static inline size_t kw_dirty_count(const kw_dirty *dirty) {
@@ -29,8 +37,12 @@ static inline bool kw_dirty_holds(kw_dirty *dirty, kw_key cache_key) {
            kw_pending_holds(&dirty->keys, cache_key);
 }
 
-/* Takes a canonical key. False if there is no room for it. */
-bool kw_dirty_mark(kw_dirty *dirty, kw_key key);
+/* Takes a canonical key. If there is no room for it, invalidates every entry instead. */
+void kw_dirty_mark(kw_dirty *dirty, kw_key key);
+
+/* Back-pressure, for whoever is about to mark keys and holds no lock: removes entries until the set
+ * has that much room. It does not wait for a cache that is failing. */
+void kw_dirty_make_room(kw_dirty *dirty, kw_room room, kw_instant deadline);
 
 /* Has the janitor remove an entry that does no harm if it stays. */
 void kw_dirty_remove_later(kw_dirty *dirty, kw_key cache_key);

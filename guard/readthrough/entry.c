@@ -42,8 +42,24 @@ kw_entry *kw_entry_make(size_t room, kw_bytes content) {
     if (entry != NULL) {
         atomic_init(&entry->references, 1);
         entry->length = room + content.length;
-        kw_bytes_copy(entry->bytes + room, content);
-        entry->bytes[entry->length] = '\0';
+        entry->bytes = entry->own;
+        entry->give_back = NULL;
+        kw_bytes_copy(entry->own + room, content);
+        entry->own[entry->length] = '\0';
     }
+    return entry;
+}
+
+kw_entry *kw_entry_borrow(const kw_loan *loan) {
+    kw_entry *entry = malloc(sizeof *entry);
+    if (entry == NULL) {
+        loan->give_back(loan->handle);
+        return NULL;
+    }
+    atomic_init(&entry->references, 1);
+    entry->length = loan->value.length;
+    entry->bytes = loan->value.data;
+    entry->give_back = loan->give_back;
+    entry->handle = loan->handle;
     return entry;
 }

@@ -4,6 +4,8 @@
 
 #include "base/bytes.h"
 
+#include <keyweir/cache.h>
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -27,7 +29,10 @@ typedef struct kw_header {
 typedef struct kw_entry {
     _Atomic size_t references;
     size_t length;
-    uint8_t bytes[]; /* `length` of them, and then a NUL */
+    const uint8_t *bytes;            /* `length` of them, and then a NUL: its own, or a cache's */
+    void (*give_back)(void *handle); /* if they are a cache's */
+    void *handle;
+    uint8_t own[];
 } kw_entry;
 
 void kw_header_write(uint8_t *bytes, const kw_header *header);
@@ -37,6 +42,9 @@ bool kw_header_read(kw_bytes entry, kw_header *header);
 
 /* A copy of `content`, after `room` bytes for a header. NULL without memory. */
 kw_entry *kw_entry_make(size_t room, kw_bytes content);
+
+/* Takes over the loan, and gives it back if there is no memory. */
+kw_entry *kw_entry_borrow(const kw_loan *loan);
 
 static inline kw_entry *kw_entry_share(kw_entry *entry) {
     atomic_fetch_add_explicit(&entry->references, 1, memory_order_relaxed);
@@ -48,6 +56,9 @@ static inline void kw_entry_release(kw_entry *entry) {
     if (entry != NULL &&
         (atomic_load_explicit(&entry->references, memory_order_acquire) == 1 ||
          atomic_fetch_sub_explicit(&entry->references, 1, memory_order_acq_rel) == 1)) {
+        if (entry->give_back != NULL) {
+            entry->give_back(entry->handle);
+        }
         free(entry);
     }
 }

@@ -127,7 +127,7 @@ static void count_load(kw_readthrough *through, const kw_lookup *lookup, const k
     kw_setup *setup = through->setup;
     const kw_status status = lookup->loading.status;
     kw_count(setup, KW_COUNTER_database_loads, 1);
-    kw_count(setup, KW_COUNTER_refreshes, lookup->state == KW_CACHED_AGING_VALUE);
+    kw_count(setup, KW_COUNTER_refreshes, kw_lookup_refreshes(lookup));
     if (status == KW_ABSENT && lookup->verdict == KW_VERDICT_PASSED) {
         kw_gate_false_positive(through->gate);
     }
@@ -142,15 +142,20 @@ static kw_lookup *lookup_of(kw_load *load) {
     return (void *)((char *)load - offsetof(kw_lookup, loading));
 }
 
-/* Finishes the entry of a key that was found or absent, and hands it to the waiters. */
+/* Finishes the entry of a key that was found or absent, and hands it to the local tier and the
+ * waiters. */
 static void share_outcome(kw_readthrough *through, kw_lookup *lookup) {
     kw_entry *entry = lookup->loading.entry;
     lookup->ttl = ttl_for(&through->setup->options, lookup);
     lookup->header.kind = entry != NULL ? KW_ENTRY_VALUE : KW_ENTRY_NULL_MARKER;
     lookup->header.expires = lookup->header.stamp + lookup->ttl;
-    kw_header_write(entry != NULL ? entry->bytes : lookup->marker, &lookup->header);
+    kw_header_write(entry != NULL ? entry->own : lookup->marker, &lookup->header);
     if (entry != NULL && lookup->ttl > 0) {
         kw_client_expect_size(&through->client, entry->length);
+    }
+    const kw_entry *kept = lookup->ttl > 0 ? entry : NULL;
+    if (kw_local_exists(&through->local) && (kept != NULL || lookup->local != NULL)) {
+        kw_local_put(&through->local, kw_lookup_key(lookup, through), lookup->seen, kept);
     }
     kw_flight_share(&through->flights, lookup->ticket.flight, lookup->loading.status, entry);
 }
@@ -194,7 +199,7 @@ static bool load(kw_batch *batch, kw_error *error) {
         if (priority == KW_PRIORITY_LOW && is_likely_to_exist(through, lookup)) {
             priority = KW_PRIORITY_NORMAL;
         }
-        only_refreshes &= lookup->state == KW_CACHED_AGING_VALUE;
+        only_refreshes &= kw_lookup_refreshes(lookup);
     }
     /* A caller that has a good value in hand does not queue, nor wait long for a slow database. */
     const kw_instant now = kw_now();

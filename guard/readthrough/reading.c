@@ -50,6 +50,7 @@ void kw_read_cache(kw_batch *batch, size_t count) {
     }
     kw_client_call(&through->client, KW_OP_GET, batch->requests, count,
                    in_process ? KW_FOREVER : kw_batch_deadline(batch));
+    const bool doubted = !kw_rollback_believes(&through->rollback, batch->settled);
     size_t misses = 0;
     for (size_t i = 0; i < count; i++) {
         kw_lookup *lookup = (kw_lookup *)batch->requests[i];
@@ -59,6 +60,7 @@ void kw_read_cache(kw_batch *batch, size_t count) {
         } else {
             lookup->state = missed ? KW_CACHED_NOTHING : KW_CACHED_UNKNOWN;
         }
+        lookup->doubted = doubted;
         lookup->leased = missed && offers && lookup->request.added;
         lookup->claimed = lookup->leased;
         lookup->request.may_add = false;

@@ -1,10 +1,11 @@
 /* The read-through's parts, and its share in a change. */
 #include "readthrough/readthrough.h"
 
-#include "base/counters.h"
+/* The longest that the follower waits between two polls for room in the dirty set. */
+#define LONGEST_PAUSE KW_MILLISECONDS(250)
 
 kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate *gate,
-                              kw_error *error) {
+                              kw_follower *follower, kw_error *error) {
     kw_monitor *work = &through->janitor_work;
     through->setup = setup;
     through->gate = gate;
@@ -14,6 +15,17 @@ kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate 
                                     .breaker = &through->breaker,
                                     .dirty = &through->dirty,
                                     .work = work};
+    through->dirty = (kw_dirty){.setup = setup,
+                                .client = &through->client,
+                                .prefix = &through->prefix,
+                                .validity = &through->validity,
+                                .janitor = work};
+    through->rollback = (kw_rollback){.setup = setup,
+                                      .gate = gate,
+                                      .follower = follower,
+                                      .dirty = &through->dirty,
+                                      .validity = &through->validity};
+    kw_rollback_init(&through->rollback);
     kw_monitor_init(work);
     kw_prefix_init(&through->prefix, setup);
     kw_breaker_init(&through->breaker, setup, work);
@@ -22,42 +34,60 @@ kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate 
     if (status == KW_OK) {
         status = kw_flights_init(&through->flights, setup, gate, error);
     }
+    if (status == KW_OK) {
+        status = kw_local_init(&through->local, setup, gate, error);
+    }
     if (status != KW_OK || setup->options.cache == NULL) {
         return status;
     }
-    status = kw_dirty_init(&through->dirty, setup->options.max_dirty_bytes, &through->client,
-                           &through->prefix, work, error);
+    status = kw_dirty_init(&through->dirty, error);
     return status == KW_OK ? kw_janitor_start(&through->janitor, error) : status;
 }
 
 void kw_readthrough_destroy(kw_readthrough *through) {
     kw_janitor_stop(&through->janitor);
     kw_flights_destroy(&through->flights);
+    kw_local_destroy(&through->local);
     kw_dirty_destroy(&through->dirty);
 }
 
 static void on_changed(void *context, kw_key key) {
     kw_readthrough *through = context;
-    if (through->setup->options.cache != NULL && !kw_dirty_mark(&through->dirty, key)) {
-        kw_count(through->setup, KW_COUNTER_dirty_overflows, 1);
-        kw_validity_invalidate(&through->validity, 0);
+    if (through->setup->options.cache != NULL) {
+        kw_dirty_mark(&through->dirty, key);
     }
+    kw_local_evict(&through->local, key);
     kw_flights_detach(&through->flights, key);
 }
 
 static void on_reset(void *context, kw_duration ago) {
     kw_readthrough *through = context;
     kw_validity_invalidate(&through->validity, ago);
+    kw_local_evict_all(&through->local);
     kw_flights_detach_all(&through->flights);
 }
 
+void kw_readthrough_pace(kw_readthrough *through, kw_instant deadline) {
+    kw_dirty_make_room(&through->dirty, KW_ROOM_FOR_A_KEY, deadline);
+}
+
+static void on_delivered(void *context) {
+    kw_readthrough_pace(context, KW_FOREVER);
+}
+
+/* Waiting here, between polls, spares most polls a wait while the feed holds a snapshot. */
 static void on_applied(void *context) {
     kw_readthrough *through = context;
     kw_monitor_wake(&through->janitor_work);
+    kw_dirty_make_room(&through->dirty, KW_ROOM_FOR_A_POLL, kw_now() + LONGEST_PAUSE);
 }
 
 kw_gate_listener kw_readthrough_listener(kw_readthrough *through) {
-    return (kw_gate_listener){through, on_changed, on_reset, on_applied};
+    return (kw_gate_listener){.context = through,
+                              .changed = on_changed,
+                              .reset = on_reset,
+                              .applied = on_applied,
+                              .delivered = on_delivered};
 }
 
 void kw_readthrough_remove(kw_readthrough *through, const kw_key *keys, size_t count,

@@ -6,7 +6,8 @@
 #include "readthrough/janitor.h"
 #include "readthrough/limiter.h"
 #include "readthrough/loader.h"
-#include "readthrough/validity.h"
+#include "readthrough/local.h"
+#include "readthrough/rollback.h"
 
 typedef struct kw_readthrough {
     kw_setup *setup;
@@ -14,7 +15,9 @@ typedef struct kw_readthrough {
     kw_prefix prefix;
     kw_client client;
     kw_breaker breaker;
+    kw_local local;
     kw_validity validity;
+    alignas(KW_CACHE_LINE) kw_rollback rollback;
     alignas(KW_CACHE_LINE) kw_dirty dirty;
     kw_monitor janitor_work;
     kw_janitor janitor;
@@ -27,11 +30,14 @@ typedef struct kw_readthrough {
 
 /* `through` starts zeroed, and is destroyed whether or not this succeeds. */
 kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate *gate,
-                              kw_error *error);
+                              kw_follower *follower, kw_error *error);
 void kw_readthrough_destroy(kw_readthrough *through);
 
 /* What the gate is to tell it. */
 kw_gate_listener kw_readthrough_listener(kw_readthrough *through);
+
+/* Before the change step for a key, with no lock held: waits until the dirty set has room. */
+void kw_readthrough_pace(kw_readthrough *through, kw_instant deadline);
 
 /* After the change step for these keys: removes their entries. What cannot be
  * removed by the deadline is left to the janitor. */

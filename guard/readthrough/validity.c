@@ -2,9 +2,6 @@
 
 #include "base/random.h"
 
-/* An entry is refreshed in the last tenth of its life. */
-#define REFRESH_DIVISOR 10
-
 kw_status kw_validity_init(kw_validity *validity, const kw_setup *setup, kw_error *error) {
     uint64_t epoch = 0; /* not the setup's secret seed, since others can read the entries */
     const kw_status status = kw_random_seed(&epoch, error);
@@ -40,14 +37,10 @@ kw_entry_state kw_validity_judge(const kw_validity *validity, const kw_entry *en
         return KW_CACHED_INVALIDATED;
     }
     const kw_setup *setup = validity->setup;
-    const kw_duration left = header->expires - kw_clock_read(&setup->clock, CLOCK_REALTIME_COARSE);
     if (header->kind == KW_ENTRY_NULL_MARKER) {
-        return left > 0 && setup->options.null_marker_ttl > 0 ? KW_CACHED_NULL_MARKER
-                                                              : KW_CACHED_INVALIDATED;
+        return setup->options.null_marker_ttl > 0 && kw_time_left(setup, header) > 0
+                   ? KW_CACHED_NULL_MARKER
+                   : KW_CACHED_INVALIDATED;
     }
-    if (left > 0) {
-        return left > (header->expires - header->stamp) / REFRESH_DIVISOR ? KW_CACHED_VALUE
-                                                                          : KW_CACHED_AGING_VALUE;
-    }
-    return -left < setup->options.stale_ttl ? KW_CACHED_EXPIRED_VALUE : KW_CACHED_INVALIDATED;
+    return kw_state_of_value(setup, header);
 }

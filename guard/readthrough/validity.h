@@ -38,4 +38,18 @@ kw_header kw_validity_stamp(kw_validity *validity, kw_entry_kind kind);
 kw_entry_state kw_validity_judge(const kw_validity *validity, const kw_entry *entry,
                                  kw_header *header);
 
+static inline kw_duration kw_time_left(const kw_setup *setup, const kw_header *header) {
+    return header->expires - kw_clock_read(&setup->clock, CLOCK_REALTIME_COARSE);
+}
+
+/* By its age alone. A value is refreshed in the last tenth of its life. */
+static inline kw_entry_state kw_state_of_value(const kw_setup *setup, const kw_header *header) {
+    const kw_duration left = kw_time_left(setup, header);
+    if (left > 0) {
+        return left > (header->expires - header->stamp) / 10 ? KW_CACHED_VALUE
+                                                             : KW_CACHED_AGING_VALUE;
+    }
+    return -left < setup->options.stale_ttl ? KW_CACHED_EXPIRED_VALUE : KW_CACHED_INVALIDATED;
+}
+
 #endif

@@ -13,7 +13,9 @@ foreach(name batches caching flights following hidden_rows keys notices operatin
 endforeach()
 target_compile_definitions(test_guard_snapshots PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 add_guard_test(waiting)
-add_guard_test(cache_calls keyweir_memory_objects)
+foreach(name cache_calls local_tier staying_warm)
+  add_guard_test(${name} keyweir_memory_objects)
+endforeach()
 add_guard_test(sweeps failing_allocator)
 
 # These stop a thread between two steps of the library, by wrapping calls from one file to another.

@@ -128,7 +128,14 @@ DEFINE(swap, SWAP)
 DEFINE(remove, REMOVE)
 
 kw_cache rig_cache(instance *self) {
-    return (kw_cache){sizeof(kw_cache), self,       false,    get_one,  add_one,
-                      swap_one,         remove_one, get_many, add_many, swap_many,
-                      remove_many,      NULL,       NULL};
+    return (kw_cache){.size = sizeof(kw_cache),
+                      .context = self,
+                      .get = get_one,
+                      .add = add_one,
+                      .swap = swap_one,
+                      .remove = remove_one,
+                      .get_many = get_many,
+                      .add_many = add_many,
+                      .swap_many = swap_many,
+                      .remove_many = remove_many};
 }

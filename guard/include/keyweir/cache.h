@@ -42,6 +42,14 @@ typedef kw_status kw_cache_fn(void *context, kw_cache_request *request, kw_error
 typedef kw_status kw_cache_many_fn(void *context, kw_cache_request *const *requests, size_t count,
                                    kw_error *error);
 
+/* An entry that a cache has lent. Its bytes are followed by a NUL, and stay as they are until
+ * `give_back` is called, on any thread, which may be after the cache has been closed. */
+typedef struct kw_loan {
+    kw_bytes value;
+    void (*give_back)(void *handle);
+    void *handle;
+} kw_loan;
+
 /* Every function is called from many threads at once, and each is atomic for its key. When the
  * outcome is not known, as after a timeout, return a failure. */
 typedef struct kw_cache {
@@ -70,6 +78,10 @@ typedef struct kw_cache {
      * data, as when another server process answers in the place of one that did before. It must
      * change before any entry from that process is handed to `found`. */
     uint64_t (*incarnation)(void *context);
+
+    /* Optional, for a guard's local_cache: a get that may fill `loan` and return KW_OK, instead of
+     * calling `found`, so that a large value is not copied. */
+    kw_status (*lend)(void *context, kw_cache_request *request, kw_loan *loan, kw_error *error);
 } kw_cache;
 
 #define KW_CACHE_INIT KW_INIT(kw_cache)

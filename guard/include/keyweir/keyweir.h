@@ -112,6 +112,10 @@ typedef struct kw_guard_options {
     void (*on_change)(void *context, kw_bytes key, kw_change change);
     const kw_label *labels; /* up to 16, added to each of the guard's metrics */
     size_t label_count;
+
+    /* A cache in this process, such as the memory cache, in front of `cache`. Hot values are served
+     * from it under the same promises. It must outlive the guard, and guards may share one. */
+    const kw_cache *local_cache;
 } kw_guard_options;
 
 #define KW_GUARD_OPTIONS_INIT KW_INIT(kw_guard_options)
@@ -144,7 +148,8 @@ typedef enum kw_layer {
     KW_LAYER_FILTER = 1,
     KW_LAYER_REMEMBERED = 2,
     KW_LAYER_CACHE = 3,
-    KW_LAYER_DATABASE = 4
+    KW_LAYER_DATABASE = 4,
+    KW_LAYER_LOCAL = 5 /* local_cache */
 } kw_layer;
 
 /* The answer for one key. Needs no initialising, and may outlive the guard. */
@@ -243,6 +248,7 @@ typedef struct kw_explanation {
     size_t cached_length;
     kw_duration cached_age;
     const char *source; /* "none", "found", "absent", "busy" or "failed" */
+    const char *local;  /* "none", "empty", "value", "expired" or "invalidated" */
 } kw_explanation;
 
 #define KW_EXPLANATION_INIT KW_INIT(kw_explanation)
@@ -252,7 +258,7 @@ typedef struct kw_explanation {
 KW_API kw_status kw_explain(kw_guard *guard, const void *key, size_t length, const kw_call *call,
                             kw_explanation *explanation, kw_error *error);
 
-/* "none", "filter", "remembered", "cache" or "database". */
+/* "none", "filter", "remembered", "local", "cache" or "database". */
 KW_API const char *kw_layer_name(kw_layer layer);
 
 KW_END_DECLS

@@ -1,0 +1,146 @@
+#include "readthrough/local.h"
+
+#include "base/random.h"
+
+#define LOCAL_KEY_BYTES (sizeof(uint64_t) + KW_MAX_KEY_BYTES)
+
+_Static_assert(KW_CHANGE_GROUP_BITS >= KW_STRIPE_BITS, "a group must lie within one stripe");
+
+typedef struct local_get {
+    kw_cache_request request; /* first, so that the callback finds the rest */
+    kw_entry *entry;
+} local_get;
+
+kw_status kw_local_init(kw_local *local, const kw_setup *setup, kw_gate *gate, kw_error *error) {
+    if (setup->options.local_cache == NULL) {
+        return KW_OK;
+    }
+    local->setup = setup;
+    local->gate = gate;
+    kw_cache *cache = &local->cache;
+    kw_status status =
+        kw_options_copy(cache, sizeof *cache, setup->options.local_cache, "kw_cache", error);
+    if (status != KW_OK) {
+        return status;
+    }
+    if (!cache->in_process || cache->get == NULL || cache->add == NULL || cache->swap == NULL ||
+        cache->remove == NULL) {
+        return kw_fail(
+            error, KW_ERR_INVALID,
+            "local_cache must be a whole cache in this process, such as the memory cache");
+    }
+    uint64_t epoch = 0;
+    status = kw_random_seed(&epoch, error);
+    local->epoch = epoch;
+    local->changes = calloc((size_t)1 << KW_CHANGE_GROUP_BITS, sizeof *local->changes);
+    return local->changes != NULL
+               ? status
+               : kw_fail(error, KW_ERR_MEMORY, "out of memory for the local tier");
+}
+
+void kw_local_destroy(kw_local *local) {
+    free(local->changes);
+}
+
+static _Atomic uint32_t *changes_of(const kw_local *local, kw_key key) {
+    return &local->changes[key.hash >> (64 - KW_CHANGE_GROUP_BITS)];
+}
+
+/* Field by field, which is quicker than clearing the whole. `room` has LOCAL_KEY_BYTES. */
+static void prepare(kw_cache_request *request, uint64_t epoch, kw_key key, uint8_t *room) {
+    kw_put_u64(room, epoch);
+    kw_bytes_copy(room + sizeof epoch, key.bytes);
+    request->size = sizeof *request;
+    request->key = (kw_bytes){room, sizeof epoch + key.bytes.length};
+    request->deadline = KW_FOREVER;
+    request->value = (kw_bytes){NULL, 0};
+    request->expected = (kw_bytes){NULL, 0};
+    request->ttl = 0;
+    request->found = NULL;
+    request->may_add = false;
+}
+
+static kw_status copy_entry(kw_cache_request *request, const void *value, size_t length) {
+    local_get *get = (local_get *)request;
+    kw_entry_release(get->entry);
+    get->entry = kw_entry_make(0, (kw_bytes){value, length});
+    return get->entry != NULL ? KW_OK : KW_ERR_MEMORY;
+}
+
+kw_entry_state kw_local_get(kw_local *local, kw_key key, kw_entry **entry) {
+    const kw_cache *cache = &local->cache;
+    uint8_t room[LOCAL_KEY_BYTES];
+    local_get get;
+    prepare(&get.request, local->epoch, key, room);
+    get.request.found = copy_entry;
+    get.entry = NULL;
+    kw_loan loan = {.give_back = NULL};
+    kw_error ignored;
+    const kw_status status = cache->lend != NULL
+                                 ? cache->lend(cache->context, &get.request, &loan, &ignored)
+                                 : cache->get(cache->context, &get.request, &ignored);
+    if (loan.give_back != NULL) {
+        get.entry = kw_entry_borrow(&loan);
+    }
+    kw_header header;
+    const kw_entry_state state =
+        status == KW_OK && get.entry != NULL &&
+                kw_header_read((kw_bytes){get.entry->bytes, get.entry->length}, &header)
+            ? kw_state_of_value(local->setup, &header)
+            : KW_CACHED_NOTHING;
+    if (state == KW_CACHED_NOTHING || state == KW_CACHED_INVALIDATED) {
+        kw_entry_release(get.entry);
+        get.entry = NULL;
+    }
+    *entry = get.entry;
+    return state;
+}
+
+kw_sighting kw_local_sight(const kw_local *local, kw_key key) {
+    return (kw_sighting){local->epoch, *changes_of(local, key)};
+}
+
+/* An entry that cannot be removed must not be found again, so the whole tier goes with it. */
+static void remove_entry(kw_local *local, kw_cache_request *request) {
+    kw_error ignored;
+    if (local->cache.remove(local->cache.context, request, &ignored) != KW_OK) {
+        kw_local_evict_all(local);
+    }
+}
+
+void kw_local_put(kw_local *local, kw_key key, kw_sighting seen, const kw_entry *entry) {
+    const kw_cache *cache = &local->cache;
+    uint8_t room[LOCAL_KEY_BYTES];
+    kw_cache_request request;
+    prepare(&request, seen.epoch, key, room);
+    kw_header header;
+    if (entry != NULL && kw_header_read((kw_bytes){entry->bytes, entry->length}, &header)) {
+        request.value = (kw_bytes){entry->bytes, entry->length};
+        request.ttl =
+            kw_after(kw_time_left(local->setup, &header), local->setup->options.stale_ttl);
+    }
+    kw_error ignored;
+    kw_lock(kw_gate_lock_of(local->gate, key));
+    if (local->epoch == seen.epoch && *changes_of(local, key) == seen.changes) {
+        if (request.ttl <= 0) {
+            remove_entry(local, &request);
+        } else if (cache->add(cache->context, &request, &ignored) == KW_CONFLICT) {
+            (void)cache->swap(cache->context, &request, &ignored); /* whatever entry is there */
+        }
+    }
+    kw_unlock(kw_gate_lock_of(local->gate, key));
+}
+
+void kw_local_evict(kw_local *local, kw_key key) {
+    if (kw_local_exists(local)) {
+        uint8_t room[LOCAL_KEY_BYTES];
+        kw_cache_request request;
+        prepare(&request, local->epoch, key, room);
+        ++*changes_of(local, key);
+        remove_entry(local, &request);
+    }
+}
+
+void kw_local_evict_all(kw_local *local) {
+    local->epoch++;
+}

@@ -1,0 +1,54 @@
+/* The local tier: values kept in the process, in front of the shared cache.
+ *
+ * The change step evicts a key under its stripe lock, so nothing here is ever dirty. A value enters
+ * under the same lock, and only if its key has not changed since before the value was read, from
+ * the shared cache or from the source. Each key begins with the tier's epoch, so a reset needs only
+ * a new epoch, and guards that share one cache never see each other's entries. */
+#ifndef KW_READTHROUGH_LOCAL_H
+#define KW_READTHROUGH_LOCAL_H
+
+#include "gate/gate.h"
+#include "readthrough/validity.h"
+
+/* Changes are counted for groups of keys, each within one stripe. With so many groups, changes to
+ * other keys seldom keep a value out. */
+#define KW_CHANGE_GROUP_BITS 12
+
+typedef struct kw_local {
+    const kw_setup *setup;
+    kw_gate *gate;
+    kw_cache cache;
+    _Atomic uint64_t epoch;
+    _Atomic uint32_t *changes; /* NULL if there is no local tier */
+} kw_local;
+
+/* What a lookup saw before it read the dirty mark. */
+typedef struct kw_sighting {
+    uint64_t epoch;
+    uint32_t changes;
+} kw_sighting;
+
+/* `local` starts zeroed, and is destroyed whether or not this succeeds. */
+kw_status kw_local_init(kw_local *local, const kw_setup *setup, kw_gate *gate, kw_error *error);
+void kw_local_destroy(kw_local *local);
+
+static inline bool kw_local_exists(const kw_local *local) {
+    return local->changes != NULL;
+}
+
+/* With any of the three states of a value, the caller owns `entry`. Otherwise that is NULL. */
+kw_entry_state kw_local_get(kw_local *local, kw_key key, kw_entry **entry);
+
+kw_sighting kw_local_sight(const kw_local *local, kw_key key);
+
+/* Keeps a value until the expiry in its header, unless the key may have changed since `seen`. With
+ * NULL, drops what the tier has. */
+void kw_local_put(kw_local *local, kw_key key, kw_sighting seen, const kw_entry *entry);
+
+/* These need the key's stripe lock, or all of them. Call them after the shared cache's entries have
+ * been marked dirty or invalidated, or a lookup could sight the change and still read an old one.
+ */
+void kw_local_evict(kw_local *local, kw_key key);
+void kw_local_evict_all(kw_local *local);
+
+#endif
