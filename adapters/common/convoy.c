@@ -8,6 +8,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define SHORTEST_HEADWAY (KW_MILLISECONDS(1) / 10) /* a sleep is no more exact than this */
+#define LONGEST_HEADWAY KW_MILLISECONDS(5)
+
 /* A request's stage changes under the queue's lock while it is queued, and by whoever runs its trip
  * afterwards. Storing one of the last four releases the replies or the failure. */
 enum {
@@ -36,6 +39,8 @@ struct kw_convoy {
     kw_duration max_wait;
     kw_per_process queue;
     _Atomic kw_duration quickest_trip; /* of late; relaxed, since it is only an estimate */
+    uint32_t max_connections;
+    _Atomic kw_instant booked_until; /* see next_departure; relaxed too */
 };
 
 kw_status kw_convoy_open(kw_convoy **convoy, const kw_pool_settings *settings,
@@ -53,6 +58,7 @@ kw_status kw_convoy_open(kw_convoy **convoy, const kw_pool_settings *settings,
     made->protocol = protocol;
     made->name = settings->name;
     made->context = settings->context;
+    made->max_connections = kw_pool_max_connections(made->pool);
     made->max_wait = settings->max_wait > 0 ? settings->max_wait : KW_FOREVER;
     *convoy = made;
     return KW_OK;
@@ -131,9 +137,40 @@ static void time_trip(kw_convoy *convoy, kw_duration took) {
                           memory_order_relaxed);
 }
 
+/* If all connections left for a distant server at once, the next caller would wait a whole round
+ * trip for one, and they would come back together and do it again. So a quarter of them may leave
+ * at once, and the rest are spread evenly over a round trip. This is the time between two. */
+static kw_duration headway(const kw_convoy *convoy) {
+    const kw_duration trip = atomic_load_explicit(&convoy->quickest_trip, memory_order_relaxed);
+    const kw_duration even = trip / (convoy->max_connections - convoy->max_connections / 4);
+    if (even < SHORTEST_HEADWAY || convoy->max_connections < 4) {
+        return 0;
+    }
+    return even < LONGEST_HEADWAY ? even : LONGEST_HEADWAY;
+}
+
+/* Each trip books one headway, and may leave while no more than that quarter is booked ahead. */
+static kw_instant next_departure(const kw_convoy *convoy) {
+    const kw_duration gap = headway(convoy);
+    return gap == 0 ? 0
+                    : atomic_load_explicit(&convoy->booked_until, memory_order_relaxed) -
+                          gap * (convoy->max_connections / 4 - 1);
+}
+
+static void book_departure(kw_convoy *convoy) {
+    const kw_duration gap = headway(convoy);
+    if (gap > 0) {
+        const kw_instant now = kw_now();
+        const kw_instant booked = atomic_load_explicit(&convoy->booked_until, memory_order_relaxed);
+        atomic_store_explicit(&convoy->booked_until, (booked > now ? booked : now) + gap,
+                              memory_order_relaxed);
+    }
+}
+
 /* Whether the trip is under way. */
 static bool start_trip(kw_convoy_request *first, void *connection) {
-    const kw_convoy *const convoy = first->convoy;
+    kw_convoy *const convoy = first->convoy;
+    book_departure(convoy);
     first->connection = connection;
     first->sent_at = kw_now();
     kw_error failure;
@@ -193,11 +230,12 @@ void kw_convoy_submit(kw_convoy *convoy, kw_convoy_request *request, kw_instant 
     atomic_init(&request->stage, NEW);
     atomic_init(&request->owners, 1);
     void *connection = NULL;
-    if (kw_now() >= deadline) {
+    const kw_instant now = kw_now();
+    if (now >= deadline) {
         kw_fail(&request->failure, KW_ERR_TIMEOUT, "%s: no time was left for the call",
                 convoy->name);
         atomic_store(&request->stage, CROWDED_OUT);
-    } else if (!is_anyone_queued(convoy) &&
+    } else if (now >= next_departure(convoy) && !is_anyone_queued(convoy) &&
                kw_pool_take(convoy->pool, 0, &connection, NULL) == KW_OK) {
         mark_sent(request);
         (void)start_trip(request, connection);
@@ -241,6 +279,10 @@ static void take_queue(request_queue *queue) {
 static void lead(request_queue *queue, kw_convoy_request *first, kw_instant limit) {
     kw_convoy *const convoy = first->convoy;
     void *connection = NULL;
+    const kw_instant departure = next_departure(convoy);
+    if (departure < limit && departure > kw_now()) {
+        kw_sleep_until(departure);
+    }
     kw_error failure;
     failure.status = kw_pool_take(convoy->pool, limit, &connection, &failure);
     if (failure.status == KW_ERR_TIMEOUT) {

@@ -397,6 +397,10 @@ void kw_pool_drop_idle(kw_pool *pool) {
     }
 }
 
+uint32_t kw_pool_max_connections(const kw_pool *pool) {
+    return pool->settings.max_connections;
+}
+
 bool kw_pool_is_connected(kw_pool *pool) {
     pool_state *const state = kw_per_process_peek(&pool->state);
     if (state == NULL) {

@@ -55,6 +55,9 @@ void kw_pool_settle(kw_pool *pool, void *connection, kw_settle_fn *settle, void 
 /* Disconnects the idle connections, as when one of them turned out to be dead. */
 void kw_pool_drop_idle(kw_pool *pool);
 
+/* With the default filled in. */
+uint32_t kw_pool_max_connections(const kw_pool *pool);
+
 /* Whether any connection is idle or in use. If so, a wait for one was a wait behind other callers,
  * and not the server's fault. */
 bool kw_pool_is_connected(kw_pool *pool);
