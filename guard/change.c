@@ -118,6 +118,12 @@ kw_status kw_changed(kw_guard *guard, const void *key, size_t length, const kw_c
     return kw_changed_many(guard, &(kw_bytes){key, length}, 1, call, error);
 }
 
+kw_status kw_changed_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_error *error) {
+    char digits[KW_DECIMAL_BYTES];
+    const kw_bytes key = kw_guard_key_of_integer(guard, id, digits);
+    return kw_changed_many(guard, &key, 1, call, error);
+}
+
 kw_status kw_changed_all(kw_guard *guard, const kw_call *call, kw_error *error) {
     kw_call how;
     const kw_status status = kw_guard_admit_call(guard, &how, call, error);

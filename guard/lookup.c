@@ -20,13 +20,22 @@ KW_HOT void tally(const kw_guard *guard, kw_record *own, kw_counter counter, uin
     (void)kw_records_add(&guard->setup.records, own, counter, amount);
 }
 
-KW_HOT void count_rejection(const kw_guard *guard, kw_record *own, kw_bytes key) {
+/* Counts a rejection, and says whether sample_rejection wants its key. */
+KW_HOT bool count_rejection_only(const kw_guard *guard, kw_record *own) {
     const uint64_t nth =
         kw_records_add(&guard->setup.records, own, KW_COUNTER_filter_rejections, 1);
-    struct kw_topk *sketch = guard->setup.options.rejected_keys;
     /* Scrambled, or traffic that repeats in a cycle would always be sampled at the same point. */
-    if (sketch != NULL && kw_scramble(nth) % KW_REJECTIONS_PER_SAMPLE == 0) {
-        kw_topk_offer(sketch, key.data, key.length);
+    return guard->setup.options.rejected_keys != NULL &&
+           kw_scramble(nth) % KW_REJECTIONS_PER_SAMPLE == 0;
+}
+
+static void sample_rejection(const kw_guard *guard, kw_bytes key) {
+    kw_topk_offer(guard->setup.options.rejected_keys, key.data, key.length);
+}
+
+KW_HOT void count_rejection(const kw_guard *guard, kw_record *own, kw_bytes key) {
+    if (count_rejection_only(guard, own)) {
+        sample_rejection(guard, key);
     }
 }
 
@@ -146,6 +155,64 @@ kw_status kw_get(kw_guard *guard, const void *key, size_t length, const kw_call 
     }
     *result = (kw_result){.status = status, .layer = layer};
     return status;
+}
+
+/* Whether `begin` would find nothing to refuse and nothing to wait for. */
+KW_HOT bool begins_at_once(const kw_guard *guard, const kw_call *call) {
+    return kw_guard_is_usable(guard) &&
+           (call == NULL ||
+            (call->size == sizeof *call && (call->flags & ~(uint32_t)KW_NOWAIT) == 0));
+}
+
+static __attribute__((noinline)) void sample_rejected_number(const kw_guard *guard, int64_t id) {
+    char digits[KW_DECIMAL_BYTES];
+    sample_rejection(guard, kw_key_of_integer(guard->setup.source.key_kind, id, digits));
+}
+
+/* The gate's steps for a number, as far as a rejection by the filter. Whatever else is to become of
+ * the lookup, it has not been counted, and starts again with the number's text. */
+KW_HOT bool rejects_number(kw_guard *guard, int64_t id, const kw_call *call) {
+    if (!begins_at_once(guard, call) || !kw_is_own_spelling(&guard->setup.source, id) ||
+        kw_gate_verdict_if_lacking(&guard->gate, kw_gate_is_trusted(&guard->gate)) !=
+            KW_VERDICT_REJECTED) {
+        return false;
+    }
+    kw_record *own = kw_records_own(&guard->setup.records);
+    if (own == NULL || !kw_gate_filter_lacks_int64(&guard->gate, own, id)) {
+        return false;
+    }
+    tally(guard, own, KW_COUNTER_lookups, 1);
+    if (count_rejection_only(guard, own)) {
+        sample_rejected_number(guard, id);
+    }
+    return true;
+}
+
+static __attribute__((noinline)) kw_status check_as_text(kw_guard *guard, int64_t id,
+                                                         const kw_call *call, kw_error *error) {
+    char digits[KW_DECIMAL_BYTES];
+    const kw_bytes key = kw_guard_key_of_integer(guard, id, digits);
+    return kw_check(guard, key.data, key.length, call, error);
+}
+
+kw_status kw_check_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_error *error) {
+    return rejects_number(guard, id, call) ? KW_ABSENT : check_as_text(guard, id, call, error);
+}
+
+static __attribute__((noinline)) kw_status
+get_as_text(kw_guard *guard, int64_t id, const kw_call *call, kw_result *result, kw_error *error) {
+    char digits[KW_DECIMAL_BYTES];
+    const kw_bytes key = kw_guard_key_of_integer(guard, id, digits);
+    return kw_get(guard, key.data, key.length, call, result, error);
+}
+
+kw_status kw_get_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_result *result,
+                       kw_error *error) {
+    if (!rejects_number(guard, id, call)) {
+        return get_as_text(guard, id, call, result, error);
+    }
+    *result = (kw_result){.status = KW_ABSENT, .layer = KW_LAYER_FILTER};
+    return KW_ABSENT;
 }
 
 /* Keys go through the filter in groups, whose cache misses overlap. */

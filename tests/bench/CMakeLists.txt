@@ -15,6 +15,9 @@ target_link_libraries(bench PRIVATE
 target_compile_definitions(bench PRIVATE
   BENCH_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}" PRODUCT_SERVICE="$<TARGET_FILE:product-service>")
 add_dependencies(bench product-service)
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT BUILD_SHARED_LIBS)
+  target_compile_definitions(bench PRIVATE BENCH_WHOLE_PROGRAM)
+endif()
 
 set(KEYWEIR_BOOST_INCLUDE_DIR "" CACHE PATH "Where boost/bloom.hpp is, for the benchmark")
 if(KEYWEIR_BOOST_INCLUDE_DIR)

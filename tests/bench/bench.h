@@ -17,6 +17,7 @@
 void bench_filter(void);
 void bench_accuracy(void);
 void bench_rejection(void);
+void bench_ids(void);
 void bench_hits(void);
 void bench_network(void);
 void bench_shared(void);

@@ -216,7 +216,9 @@ static void compare_absent(const race *all, const field *on) {
     bench_time_ratio("batch-vs-libbloom", libbloom, find(all, "keyweir-batch", ""),
                      if_usual(on, bench_at_least(is_large(on) ? 12 : 5)));
     compare_with_boost(all, "vs-boost", "keyweir", "", ahead);
-    compare_with_boost(all, "vs-boost-inlined", "keyweir", "-inlined", ahead);
+    compare_with_boost(all, "vs-boost-inlined",
+                       keyweir_subject.ask_inlined != NULL ? "keyweir-inlined" : "keyweir",
+                       "-inlined", ahead);
     compare_with_boost(all, "batch-vs-boost", "keyweir-batch", "-batch",
                        is_large(on) ? bench_at_least(1.3) : bench_no_target());
     bench_time_ratio("of-floor", ours, find(all, "floor", ""), if_usual(on, bench_at_most(1.4)));

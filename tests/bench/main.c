@@ -8,11 +8,17 @@ static const struct {
     void (*run)(void);
     bool only_by_name;
 } suites[] = {
-    {"accuracy", bench_accuracy, false},   {"filter", bench_filter, false},
-    {"rejection", bench_rejection, false}, {"hit", bench_hits, false},
-    {"network", bench_network, false},     {"shared", bench_shared, false},
-    {"rebuild", bench_rebuild, false},     {"feed", bench_feeds, false},
-    {"service", bench_service, false},     {"soak", bench_soak, true},
+    {"accuracy", bench_accuracy, false},
+    {"filter", bench_filter, false},
+    {"rejection", bench_rejection, false},
+    {"ids", bench_ids, false},
+    {"hit", bench_hits, false},
+    {"network", bench_network, false},
+    {"shared", bench_shared, false},
+    {"rebuild", bench_rebuild, false},
+    {"feed", bench_feeds, false},
+    {"service", bench_service, false},
+    {"soak", bench_soak, true},
 };
 
 #define SUITE_COUNT (sizeof suites / sizeof suites[0])

@@ -1,4 +1,5 @@
-/* A whole kw_get rejection, on a SQLite table of a million rows with its feed on. */
+/* A whole kw_get rejection, on a SQLite table of a million rows with its feed on. A hundredth
+ * of the keys have come since the scan. */
 #include "bench.h"
 #include "stage.h"
 #include "support/servers.h"
@@ -17,7 +18,7 @@ typedef struct field {
     stage_key_type type;
     bench_keys keys;
     kw_guard *guard;
-    kw_filter *filter; /* of the same keys, size and rate as the guard's */
+    kw_filter *filter; /* of the same keys and rate as the guard's */
     redisContext *redis;
 } field;
 
@@ -162,9 +163,19 @@ static void measure(stage_key_type type, const char *name) {
     field on = {.type = type, .keys = bench_keys_open(MILLION, type == STAGE_TEXT ? 17 : 10)};
     on.guard = stage_guard((kw_guard_options){.source = source, .feed = feed});
 
-    const kw_filter_options options = {.size = sizeof options,
-                                       .capacity = stage_stats(on.guard).filter_capacity,
-                                       .error_rate = 0.001};
+    if (bench_group("rejection/%s/memory", name)) {
+        bench_figure("after-the-scan", stage_bits_per_key(on.guard), "bits/key",
+                     bench_at_most(17.5));
+    }
+    number_keys(&on, ROWS + 1);
+    bench_check(kw_changed_many(on.guard, on.keys.keys, ROWS / 100, NULL, &error), &error);
+    if (bench_group("rejection/%s/memory", name)) {
+        bench_figure("with-recent-keys", stage_bits_per_key(on.guard), "bits/key",
+                     bench_at_most(17.5));
+    }
+
+    const kw_filter_options options = {
+        .size = sizeof options, .capacity = ROWS, .error_rate = 0.001};
     bench_check(kw_filter_open(&on.filter, &options, &error), &error);
     number_keys(&on, type == STAGE_TEXT ? 0 : 1);
     bench_check(kw_filter_add_many(on.filter, on.keys.keys, ROWS, NULL, &error), &error);

@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
 # Builds the benchmark against the default release build of the shared libraries, and runs it:
 #
-#     tests/bench/run.sh [--quick] [--json] [--chart FILE] [PATH...]
+#     tests/bench/run.sh [--static] [--quick] [--json] [--chart FILE] [PATH...]
+#
+# With --static, keyweir is built as Boost.Bloom is: for this processor, and so that it can be
+# inlined into its caller, which takes static libraries and link-time optimisation.
 #
 # Boost.Bloom is taken from $BOOST_ROOT or the system, or else fetched if micromamba is installed.
 set -euo pipefail
@@ -32,7 +35,14 @@ if [[ -z $boost ]]; then
         "Boost 1.89 or later, such as conda-forge's libboost-headers." >&2
 fi
 
+flags=()
+if [[ ${1-} == --static ]]; then
+    shift
+    build=$build-static
+    flags=(-DBUILD_SHARED_LIBS=OFF -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
+        -DCMAKE_C_FLAGS=-march=native -DCMAKE_CXX_FLAGS=-march=native)
+fi
 cmake -S . -B "$build" -GNinja --log-level=WARNING -DKEYWEIR_BUILD_TESTS=ON \
-    -DKEYWEIR_BOOST_INCLUDE_DIR="$boost" >/dev/null
+    -DKEYWEIR_BOOST_INCLUDE_DIR="$boost" "${flags[@]}" >/dev/null
 cmake --build "$build" --target bench >&2
 exec "$build/tests/bench/bench" "$@"

@@ -36,7 +36,7 @@ void stage_table_open(stage_table *table, stage_key_type type, uint32_t rows) {
                     "PRAGMA journal_mode = WAL",
                     type == STAGE_TEXT ? "TEXT" : "INTEGER", rows,
                     type == STAGE_TEXT     ? "printf('kkkkkkkkk%08x', i - 1)"
-                    : type == STAGE_SPARSE ? "10 * i + abs(random() % 10)"
+                    : type == STAGE_SPARSE ? "1000 * i + abs(random() % 1000)"
                                            : "i");
     table->options = (kw_sqlite_options){.size = sizeof table->options,
                                          .path = table->path,
@@ -99,6 +99,11 @@ kw_stats stage_stats(kw_guard *guard) {
     kw_error error;
     bench_check(kw_guard_stats(guard, &stats, &error), &error);
     return stats;
+}
+
+double stage_bits_per_key(kw_guard *guard) {
+    const kw_stats stats = stage_stats(guard);
+    return 8 * (double)stats.filter_bytes / (double)stats.filter_keys;
 }
 
 void stage_keys_decimal(bench_keys *keys, uint32_t first) {

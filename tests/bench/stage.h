@@ -10,7 +10,7 @@
 
 typedef enum stage_key_type {
     STAGE_INTEGER, /* 1, 2, 3 and so on, as the rowid */
-    STAGE_SPARSE,  /* about every tenth integer, as the rowid */
+    STAGE_SPARSE,  /* about every thousandth integer, as the rowid */
     STAGE_TEXT     /* bench_keys of 17 bytes, numbered from 0 */
 } stage_key_type;
 
@@ -31,6 +31,7 @@ kw_source stage_counting_source(uint32_t *rows);
 /* A guard named "bench" with these options, which need only what differs from the defaults. */
 kw_guard *stage_guard(kw_guard_options options);
 kw_stats stage_stats(kw_guard *guard);
+double stage_bits_per_key(kw_guard *guard);
 
 /* Rewrites the keys as `first`, `first + 1` and so on in decimal, each as long as it comes. */
 void stage_keys_decimal(bench_keys *keys, uint32_t first);

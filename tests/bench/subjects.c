@@ -54,10 +54,30 @@ static size_t keyweir_add_batch(void *filter, const kw_bytes *keys, size_t count
     return count;
 }
 
-static size_t keyweir_ask_each(void *filter, const kw_bytes *keys, size_t count) {
+#ifdef BENCH_WHOLE_PROGRAM
+static __attribute__((flatten)) size_t keyweir_ask_inlined(void *filter, const kw_bytes *keys,
+                                                           size_t count) {
     size_t passed = 0;
     for (size_t i = 0; i < count; i++) {
         passed += kw_filter_may_contain(filter, keys[i].data, keys[i].length);
+    }
+    return passed;
+}
+
+/* Or the linker would inline it here too. */
+static __attribute__((noinline, flatten)) bool keyweir_ask(const kw_filter *filter, const void *key,
+                                                           size_t length) {
+    return kw_filter_may_contain(filter, key, length);
+}
+#else
+#define keyweir_ask_inlined NULL
+#define keyweir_ask kw_filter_may_contain
+#endif
+
+static size_t keyweir_ask_each(void *filter, const kw_bytes *keys, size_t count) {
+    size_t passed = 0;
+    for (size_t i = 0; i < count; i++) {
+        passed += keyweir_ask(filter, keys[i].data, keys[i].length);
     }
     return passed;
 }
@@ -84,6 +104,7 @@ const subject keyweir_subject = {
     .add_each = keyweir_add_each,
     .add_batch = keyweir_add_batch,
     .ask_each = keyweir_ask_each,
+    .ask_inlined = keyweir_ask_inlined,
     .ask_batch = keyweir_ask_batch,
 };
 

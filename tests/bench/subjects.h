@@ -21,8 +21,9 @@ typedef struct subject {
     uint64_t (*bits)(void *filter);
     subject_loop add_each;
     subject_loop add_batch;
-    subject_loop ask_each;    /* one call for each key */
-    subject_loop ask_inlined; /* compiled into the loop, which only a header allows */
+    subject_loop ask_each; /* one call for each key */
+    subject_loop
+        ask_inlined; /* compiled into the loop, which takes a header or link-time optimisation */
     subject_loop ask_batch;
 } subject;
 

@@ -16,6 +16,8 @@ add_guard_test(waiting)
 foreach(name cache_calls local_tier staying_warm)
   add_guard_test(${name} keyweir_memory_objects)
 endforeach()
+add_guard_test(numbers)
+target_compile_definitions(test_guard_numbers PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 add_guard_test(sweeps failing_allocator)
 
 # These stop a thread between two steps of the library, by wrapping calls from one file to another.

@@ -24,6 +24,7 @@ static bool rejects(kw_guard *guard) {
     kw_result result;
     return kw_get(guard, "12345", 5, NULL, &result, NULL) == KW_ABSENT &&
            kw_check(guard, " 012345", 7, NULL, NULL) == KW_ABSENT &&
+           kw_get_int64(guard, 12345, NULL, &result, NULL) == KW_ABSENT &&
            kw_check(guard, "junk", 4, NULL, NULL) == KW_ABSENT;
 }
 
@@ -58,8 +59,8 @@ TEST(a_rejection_writes_only_to_its_threads_slot) {
     assert_true(rejects(A->guard));
     assert_memory_equal(before, A->guard, sizeof before);
     assert_int_equal(slots[0].counters[KW_COUNTER_lookups], 0);
-    assert_int_equal(slots[other->id].counters[KW_COUNTER_lookups], 3);
-    assert_int_equal(slots[kw_thread_number].counters[KW_COUNTER_lookups], 6);
+    assert_int_equal(slots[other->id].counters[KW_COUNTER_lookups], 4);
+    assert_int_equal(slots[kw_thread_number].counters[KW_COUNTER_lookups], 8);
 }
 
 TEST(a_slot_is_used_again_and_keeps_its_counts) {
@@ -69,7 +70,7 @@ TEST(a_slot_is_used_again_and_keeps_its_counts) {
     job *second = begin_job((job){.run = reject_on_new_thread});
     (void)finish(second);
     assert_int_equal(first->id, second->id);
-    assert_int_equal(stats_of(A).filter_rejections, 6);
+    assert_int_equal(stats_of(A).filter_rejections, 8);
 }
 
 TEST(a_rejection_makes_no_system_call) {

@@ -193,6 +193,14 @@ KW_API kw_status kw_changed(kw_guard *guard, const void *key, size_t length, con
 KW_API kw_status kw_check(kw_guard *guard, const void *key, size_t length, const kw_call *call,
                           kw_error *error);
 
+/* kw_get, kw_check and kw_changed for the key that is this number in decimal. Junk is rejected
+ * without being printed. For KW_KEY_UINT64, `id` holds the bits of the unsigned number. */
+KW_API kw_status kw_get_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_result *result,
+                              kw_error *error);
+KW_API kw_status kw_check_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_error *error);
+KW_API kw_status kw_changed_int64(kw_guard *guard, int64_t id, const kw_call *call,
+                                  kw_error *error);
+
 /* kw_get for each key, with one batch of cache reads and one load for every 1,024 keys that pass
  * the filter. Fills every result. Returns KW_OK if each is found or absent, and otherwise the first
  * other status. */
