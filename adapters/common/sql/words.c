@@ -128,6 +128,7 @@ static const char *expand_for_column(kw_sql_words *words, const char *const *col
                                      const char *pattern) {
     kw_sql_identifier(words, "column", columns[index]);
     kw_sql_literal(words, "column name", columns[index]);
+    kw_sql_verbatim(words, "column text", columns[index]);
     kw_sql_format(words, "n", "%zu", index + 1);
     return kw_sql_expand(words, NULL, pattern);
 }

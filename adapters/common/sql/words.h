@@ -35,7 +35,8 @@ const char *kw_sql_format(kw_sql_words *words, const char *name, const char *for
     __attribute__((format(printf, 3, 4)));
 
 /* Expands `pattern` once for each column, with `separator` in between. In the pattern, <column> is
- * the quoted identifier, <column name> a literal, and <n> the column's place, counted from 1. */
+ * the quoted identifier, <column name> a literal, <column text> the name as it is, and <n> the
+ * column's place, counted from 1. */
 const char *kw_sql_list(kw_sql_words *words, const char *name, const char *const *columns,
                         size_t count, const char *pattern, const char *separator);
 

@@ -1,0 +1,197 @@
+#include "change_log.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { NAME_BYTES = 24 };
+
+/* The ids come from UUID_SHORT, since an AUTO_INCREMENT column would make writers wait for its
+ * lock. Row 0 is no change: it holds a random text, which is lost if someone empties the table. */
+// clang-format off
+static const char create_sql[] =
+    "CREATE TABLE IF NOT EXISTS <changes> (\n"
+    "  id BIGINT UNSIGNED NOT NULL PRIMARY KEY,\n"
+    "  kind TINYINT UNSIGNED NOT NULL DEFAULT 0,\n"
+    "  origin INT UNSIGNED NOT NULL DEFAULT 0,\n"
+    "  changed LONGBLOB\n"
+    ") ENGINE = InnoDB;\n"
+    "CREATE TABLE IF NOT EXISTS <batches> (\n"
+    "  batch BIGINT UNSIGNED NOT NULL PRIMARY KEY,\n"
+    "  nonce BIGINT UNSIGNED NOT NULL,\n"
+    "  incarnation BIGINT UNSIGNED NOT NULL DEFAULT 0,\n"
+    "  sealed_at DATETIME(6) NOT NULL,\n"
+    "  everything BOOLEAN NOT NULL DEFAULT FALSE,\n"
+    "  entry_count INT UNSIGNED NOT NULL DEFAULT 0,\n"
+    "  entries MEDIUMBLOB\n"
+    ") ENGINE = InnoDB;\n"
+    "INSERT IGNORE INTO <batches> (batch, nonce, sealed_at)\n"
+    "SELECT 0, UUID_SHORT(), UTC_TIMESTAMP(6) FROM DUAL\n"
+    "WHERE NOT EXISTS (SELECT 1 FROM <batches>)";
+
+static const char renew_sql[] = "REPLACE INTO <changes> (id, changed) VALUES (0, UUID())";
+
+/* Text is logged in UTF-8 and anything else as it is printed, whatever the column's type becomes. */
+static const char bytes_sql[] =
+    "IF(CHARSET(CONCAT(<part>)) = 'binary', "
+    "CAST(<part> AS BINARY), CAST(CONVERT(<part> USING utf8mb4) AS BINARY))";
+
+/* If a migration renames or drops a column, the application's writes must go on. */
+#define BODY(statements)                                                                           \
+    "BEGIN\n"                                                                                      \
+    "  DECLARE EXIT HANDLER FOR 1054\n"                                                            \
+    "    INSERT INTO <log> (id, kind) VALUES (UUID_SHORT(), 2);\n"                                 \
+    statements                                                                                     \
+    "END"
+#define LOG_NEW "INSERT INTO <log> VALUES (UUID_SHORT(), 0, <origin>, <NEW>);\n"
+#define LOG_OLD "INSERT INTO <log> VALUES (UUID_SHORT(), 1, <origin>, <OLD>);\n"
+
+static const struct {
+    const char *event;
+    const char *suffix;
+    const char *body;
+} events[KW_MY_TRIGGERS] = {
+    {"INSERT", "insert", BODY("  " LOG_NEW)},
+    {"UPDATE", "update", BODY("  " LOG_NEW
+                              "  IF NOT (<NEW> <=> <OLD>) THEN\n"
+                              "    " LOG_OLD
+                              "  END IF;\n")},
+    {"DELETE", "delete", BODY("  " LOG_OLD)}};
+// clang-format on
+
+static uint32_t hash_of(const char *text) {
+    return XXH32(text, strlen(text), 0);
+}
+
+/* Defines <NEW> or <OLD> as what is logged of that row. Several columns are joined as a key is. */
+static void define_value(kw_sql_words *words, const char *row, const kw_my_watched *watched,
+                         const char *expression) {
+    kw_sql_verbatim(words, "row", row);
+    const size_t count = expression != NULL ? 1 : watched->column_count;
+    const char *parts[KW_MAX_KEY_COLUMNS];
+    for (size_t i = 0; i < count; i++) {
+        kw_sql_identifier(words, "column", watched->columns[i]);
+        if (expression != NULL) {
+            kw_sql_verbatim(words, "expression", expression);
+            kw_sql_list(words, "columns", watched->columns, watched->column_count,
+                        "<row>.<column> AS <column>", ", ");
+        }
+        kw_sql_expand(words, "part",
+                      expression != NULL
+                          ? "(SELECT <expression>\n FROM (SELECT <columns>) AS <bare table>)"
+                          : "<row>.<column>");
+        kw_sql_expand(words, "bytes", bytes_sql);
+        parts[i] =
+            kw_sql_expand(words, NULL, count > 1 ? "LENGTH(<bytes>), ':', <bytes>" : "<bytes>");
+    }
+    kw_my_join(words, "parts", parts, count, ", ");
+    kw_sql_expand(words, row, count > 1 ? "CONCAT(<parts>)" : "<parts>");
+}
+
+/* A trigger names the log without its database where it can, so that a dump may be restored under
+ * another name. Guards that differ in their dependencies share the log, and each has its triggers.
+ */
+static void watch(kw_my_log *log, kw_my_watched *watched, const char *feed) {
+    kw_sql_words *kept = &log->table.words;
+    kw_sql_words words = kw_sql_words_within(kept);
+    const bool is_guarded = watched == log->watched;
+    const bool is_near = strcmp(watched->schema, log->table.schema) == 0;
+    kw_sql_identifier(&words, "its schema", watched->schema);
+    kw_sql_identifier(&words, "its name", watched->name);
+    watched->quoted =
+        kw_sql_verbatim(kept, NULL, kw_sql_expand(&words, "watched", "<its schema>.<its name>"));
+    if (!is_guarded) {
+        kw_sql_list(&words, "columns", watched->columns, watched->column_count, "<column>", ",");
+        const char *pattern = is_near ? "<its name>.<columns>" : "<schema>.<watched>.<columns>";
+        watched->origin = hash_of(kw_sql_expand(&words, NULL, pattern)) | 1;
+        feed = kw_sql_format(&words, NULL, "%s_%08" PRIx32, feed, watched->origin);
+    }
+    kw_sql_format(&words, "origin", "%" PRIu32, watched->origin);
+    kw_sql_expand(&words, "log", is_near ? "<bare changes>" : "<changes>");
+    define_value(&words, "NEW", watched, is_guarded ? log->table.options.key_expression : NULL);
+    define_value(&words, "OLD", watched, is_guarded ? log->table.options.key_expression : NULL);
+    for (size_t i = 0; i < KW_MY_TRIGGERS; i++) {
+        kw_my_trigger *trigger = &watched->triggers[i];
+        trigger->name = kw_sql_format(kept, NULL, "%s_%s", feed, events[i].suffix);
+        trigger->body = kw_sql_verbatim(kept, NULL, kw_sql_expand(&words, NULL, events[i].body));
+        const char *quoted = kw_sql_format(
+            &words, NULL, "%s.`%s`", kw_sql_expand(&words, NULL, "<its schema>"), trigger->name);
+        trigger->drop_sql = kw_sql_format(kept, NULL, "DROP TRIGGER IF EXISTS %s", quoted);
+        trigger->create_sql =
+            kw_sql_format(kept, NULL, "CREATE TRIGGER %s\nAFTER %s ON %s FOR EACH ROW\n%s", quoted,
+                          events[i].event, watched->quoted, trigger->body);
+    }
+    kept->failed |= words.failed;
+    kw_sql_words_free(&words);
+}
+
+/* A server shows a table's triggers only to those who have the TRIGGER privilege on it. */
+static const char *write_grants(kw_my_log *log) {
+    kw_sql_words *words = &log->table.words;
+    const char *account = log->table.grant_to;
+    if (account == NULL) {
+        return "";
+    }
+    const char *host = strrchr(account, '@');
+    const int length = (int)(host != NULL ? (size_t)(host - account) : strlen(account));
+    kw_sql_identifier(words, "grantee", kw_sql_format(words, NULL, "%.*s", length, account));
+    if (host != NULL) {
+        kw_sql_identifier(words, "host", host + 1);
+        kw_sql_expand(words, "grantee", "<grantee>@<host>");
+    }
+    kw_sql_expand(words, "grants",
+                  "GRANT SELECT, INSERT, DELETE ON <changes> TO <grantee>;\n"
+                  "GRANT SELECT, INSERT, DELETE ON <batches> TO <grantee>");
+    for (size_t i = 0; i < log->watched_count; i++) {
+        kw_sql_verbatim(words, "granted", log->watched[i].quoted);
+        kw_sql_expand(words, "grants",
+                      "<grants>;\nGRANT SELECT, TRIGGER ON <granted> TO <grantee>");
+    }
+    return kw_sql_expand(words, NULL, "<grants>");
+}
+
+kw_status kw_my_log_open(kw_my_log *log, const kw_mysql_options *options, kw_error *error) {
+    const kw_status status = kw_my_table_open(&log->table, options, error);
+    if (status != KW_OK) {
+        return status;
+    }
+    const kw_sql_options *ours = &log->table.options;
+    kw_sql_words *words = &log->table.words;
+    const size_t plain = strspn(ours->table, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    const char *feed = kw_sql_format(
+        words, NULL, "keyweir_%.*s_%08" PRIx32, (int)(plain < NAME_BYTES ? plain : NAME_BYTES),
+        ours->table, hash_of(kw_sql_format(words, NULL, "%s.%s", ours->table, ours->key_name)));
+    kw_sql_literal(words, "feed name", feed);
+    log->name = kw_sql_format(words, NULL, "%s_changes", feed);
+    kw_sql_identifier(words, "bare changes", log->name);
+    kw_sql_expand(words, "changes", "<schema>.<bare changes>");
+    kw_sql_format(words, "batches", "%s.`%s_batches`", kw_sql_expand(words, NULL, "<schema>"),
+                  feed);
+    log->create_sql = kw_sql_expand(words, NULL, create_sql);
+    log->renew_sql = kw_sql_expand(words, NULL, renew_sql);
+
+    log->watched = kw_sql_allocate(words, (ours->depends_on_count + 1) * sizeof *log->watched);
+    if (log->watched == NULL) {
+        return kw_sql_out_of_memory(error);
+    }
+    log->watched_count = ours->depends_on_count + 1;
+    for (size_t i = 0; i < log->watched_count; i++) {
+        const kw_dependency guarded = {.table = ours->table,
+                                       .columns = ours->key_columns,
+                                       .column_count = ours->key_column_count};
+        const kw_dependency *from = i == 0 ? &guarded : &ours->depends_on[i - 1];
+        log->watched[i] = (kw_my_watched){.schema = from->schema ? from->schema : log->table.schema,
+                                          .name = from->table,
+                                          .columns = from->columns,
+                                          .column_count = from->column_count,
+                                          .query = from->query};
+        watch(log, &log->watched[i], feed);
+    }
+    log->grant_sql = write_grants(log);
+    return kw_sql_words_check(words, error);
+}
+
+kw_status kw_my_log_connect(kw_my_log *log, const kw_mysql_options *options, kw_error *error) {
+    const kw_status status = kw_my_log_open(log, options, error);
+    return status == KW_OK ? kw_my_table_connect(&log->table, error) : status;
+}

@@ -1,0 +1,46 @@
+/* Turns one reading of the log into changes for the guard. */
+#ifndef KW_MYSQL_DELIVERY_H
+#define KW_MYSQL_DELIVERY_H
+
+#include "batch.h"
+#include "change_log.h"
+
+/* Two statements, whose order matters: a change that was committed before them is either still
+ * unsealed for the first, or in a batch for the second. The second begins with the cursor's own
+ * batch, <cursor batch>, to show that nothing after it was lost. */
+extern const char kw_my_reading_sql[];
+enum { KW_MY_UNSEALED, KW_MY_BATCHES, KW_MY_READINGS };
+
+/* The ids that were delivered while they were unsealed, in order. They spare the guard repeats; a
+ * cursor's `unsealed` says whether they are the ones that it has seen. */
+typedef struct kw_my_ids {
+    uint64_t *ids; /* from malloc */
+    size_t count;
+} kw_my_ids;
+
+uint64_t kw_my_ids_digest(const kw_my_ids *ids);
+
+/* Takes out the ids of these entries, which are in order. */
+void kw_my_ids_remove(kw_my_ids *ids, const kw_my_entry *entries, size_t count);
+
+typedef struct kw_my_delivery {
+    kw_my_cursor cursor; /* in, and then out but for `unsealed` */
+    kw_my_ids delivered; /* out, for the caller to free */
+    /* Out: delivered entries that may go into the batch after the cursor's. */
+    kw_my_entry *sealable;
+    size_t sealable_count;
+    bool caught_up;
+    bool needs_sealing; /* no later reading gets further without */
+    bool everything;    /* may have changed */
+    bool lost;          /* the log no longer holds what follows the cursor */
+} kw_my_delivery;
+
+/* A hash of the log's row 0, or 0 if that is gone. */
+uint64_t kw_my_reading_mark(const kw_my_reply *reading);
+
+/* `sealable` points into `words` and `reading`. */
+kw_status kw_my_deliver(kw_my_delivery *delivery, const kw_my_log *log, const kw_my_reply *reading,
+                        const kw_my_ids *known, kw_sql_words *words, kw_poll *poll,
+                        kw_error *error);
+
+#endif

@@ -1,0 +1,180 @@
+#include "history.h"
+
+#include "common/decimal.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+/* In hexadecimal, and with its ids, a batch stays within the least usual max_allowed_packet. */
+enum { MOST_BATCH_BYTES = 1 << 20 };
+
+/* Only a SELECT takes a deadline, and a lock on the table would hold these up for a year. */
+#define BRIEFLY "SET SESSION lock_wait_timeout = 1;\n"
+
+/* Batch N + 1 is made only by a guard that sees batch N, so batches commit in order. Of two that
+ * try, the second inserts nothing, and therefore deletes nothing. The rows are named one by one,
+ * since a range would wait for the uncommitted ones among them. All of it goes in one message, so a
+ * client that stalls holds no lock. */
+// clang-format off
+#define IS_OURS "EXISTS (SELECT 1 FROM <batches> WHERE batch = <last> + 1 AND nonce = <nonce>)"
+static const char seal_sql[] =
+    BRIEFLY
+    "START TRANSACTION;\n"
+    "INSERT IGNORE INTO <batches>\n"
+    "SELECT batch + 1, <nonce>, <incarnation>, UTC_TIMESTAMP(6), <everything>, <count>, <entries>\n"
+    "FROM <batches>\n"
+    "WHERE batch = <last> AND nonce = <last nonce>;\n"
+    "DELETE <changes> FROM <changes> FORCE INDEX (PRIMARY)\n"
+    "WHERE id IN (<ids>) AND " IS_OURS ";\n"
+    "COMMIT;\n"
+    "SELECT " IS_OURS;
+
+/* An incarnation never comes back, so a batch that bears the present one shows that every write
+ * since has been recorded. If there is none, an empty batch shows that from now on. A log whose
+ * first incarnation is still its present one has lost nothing, however young it is. */
+enum { BATCH, NONCE, AGE, IS_FIRST };
+static const char find_sql[] =
+    BRIEFLY
+    "INSERT IGNORE INTO <batches> (batch, nonce, incarnation, sealed_at)\n"
+    "SELECT IFNULL(MAX(batch), 0) + 1, UUID_SHORT(), <incarnation>, UTC_TIMESTAMP(6)\n"
+    "FROM <batches>\n"
+    "HAVING IFNULL(SUM(incarnation = <incarnation>), 0) = 0;\n"
+    "<SELECT> batch, nonce,\n"
+    "  GREATEST(TIMESTAMPDIFF(MICROSECOND, sealed_at, UTC_TIMESTAMP(6)), 0) * since_is_known,\n"
+    "  batch = 1 AND oldest = 0 AND since_is_known AND NOT everything\n"
+    "FROM <batches>, (\n"
+    "  SELECT MIN(batch) AS oldest,\n"
+    "    MAX(incarnation = <incarnation>) AS since_is_known,\n"
+    "    GREATEST(\n"
+    "      IFNULL(MIN(IF(incarnation = <incarnation>, batch, NULL)), MAX(batch)),\n"
+    "      MAX(IF(everything OR sealed_at <= <span ago>, batch, 0))) AS chosen\n"
+    "  FROM <batches>) bounds\n"
+    "WHERE batch = chosen";
+
+/* The newest of the old batches stays, since a cursor may rest on it. */
+static const char prune_sql[] =
+    BRIEFLY
+    "DELETE FROM <batches>\n"
+    "WHERE batch < (\n"
+    "  SELECT MAX(batch)\n"
+    "  FROM (SELECT batch, sealed_at FROM <batches> ORDER BY batch LIMIT 2000) oldest\n"
+    "  WHERE sealed_at <= <span ago>)\n"
+    "ORDER BY batch";
+
+static const char mark_sql[] =
+    BRIEFLY
+    "INSERT IGNORE INTO <changes> (id, changed) VALUES (0, UUID())";
+
+static const char check_sql[] =
+    "INSERT INTO <changes> SELECT * FROM <changes> WHERE FALSE;\n"
+    "INSERT INTO <batches> SELECT * FROM <batches> WHERE FALSE;\n"
+    "DELETE FROM <changes> WHERE FALSE;\n"
+    "DELETE FROM <batches> WHERE FALSE";
+// clang-format on
+
+static void define_number(kw_sql_words *words, const char *name, uint64_t number) {
+    kw_sql_format(words, name, "%" PRIu64, number);
+}
+
+static void define_span(kw_sql_words *words, kw_duration span) {
+    kw_sql_format(words, "span ago", "UTC_TIMESTAMP(6) - INTERVAL %" PRId64 " MICROSECOND",
+                  span / 1000);
+}
+
+/* Runs the SQL, and frees the words. */
+static kw_status run(const kw_my_log *log, kw_sql_words *words, const char *sql,
+                     kw_instant deadline, kw_my_reply *reply, kw_error *error) {
+    const kw_status status = kw_my_ask_words(log->table.database, KW_MY_POLLS, words,
+                                             &(kw_my_query){sql, deadline, NULL}, reply, error);
+    kw_sql_words_free(words);
+    return status;
+}
+
+/* Returns its nonce: a hash, which no other batch has, since it covers the ids. */
+static uint64_t define_batch(kw_sql_words *words, const kw_my_entry *entries, size_t count,
+                             size_t size) {
+    uint8_t *packed = kw_sql_allocate(words, size);
+    char *ids = kw_sql_allocate(words, count * KW_DECIMAL_BYTES);
+    if (packed == NULL || ids == NULL) {
+        return 0;
+    }
+    bool everything = false;
+    uint8_t *packed_end = packed;
+    char *ids_end = ids;
+    for (size_t i = 0; i < count; i++) {
+        char room[KW_DECIMAL_BYTES];
+        const kw_bytes id = kw_decimal_unsigned(entries[i].id, room);
+        ids_end = mempcpy(stpcpy(ids_end, i > 0 ? "," : ""), id.data, id.length);
+        packed_end = kw_my_entry_write(packed_end, &entries[i]);
+        everything |= entries[i].kind == KW_CHANGE_EVERYTHING;
+    }
+    kw_sql_verbatim(words, "ids", ids);
+    kw_my_hex(words, "entries", "_binary ", (kw_bytes){packed, size});
+    define_number(words, "count", count);
+    define_number(words, "everything", everything);
+    return XXH3_64bits(packed, size);
+}
+
+kw_status kw_my_history_seal(const kw_my_log *log, kw_my_cursor *cursor, const kw_my_entry *entries,
+                             size_t *count, kw_instant deadline, kw_error *error) {
+    size_t fitting = 0;
+    size_t size = 0;
+    while (fitting < *count && size < MOST_BATCH_BYTES) {
+        size += kw_my_entry_size(&entries[fitting++]);
+    }
+    kw_sql_words words = kw_sql_words_within(&log->table.words);
+    const uint64_t nonce = define_batch(&words, entries, fitting, size);
+    define_number(&words, "nonce", nonce);
+    define_number(&words, "last", cursor->batch);
+    define_number(&words, "last nonce", cursor->nonce);
+    define_number(&words, "incarnation", cursor->incarnation);
+    kw_my_reply reply;
+    const kw_status status = run(log, &words, seal_sql, deadline, &reply, error);
+    const bool is_ours = status == KW_OK && kw_my_number(mysql_fetch_row(reply.results[0])[0]) != 0;
+    kw_my_reply_free(&reply);
+    *count = is_ours ? fitting : 0;
+    if (is_ours) {
+        cursor->batch++;
+        cursor->nonce = nonce;
+    }
+    return status;
+}
+
+kw_status kw_my_history_find(const kw_my_log *log, kw_my_cursor *cursor, kw_duration *history,
+                             kw_instant deadline, kw_error *error) {
+    kw_sql_words words = kw_sql_words_within(&log->table.words);
+    define_number(&words, "incarnation", cursor->incarnation);
+    define_span(&words, *history);
+    kw_my_reply reply;
+    kw_status status = run(log, &words, find_sql, deadline, &reply, error);
+    char *const *row = status == KW_OK ? mysql_fetch_row(reply.results[0]) : NULL;
+    if (row != NULL) {
+        cursor->batch = kw_my_number(row[BATCH]);
+        cursor->nonce = kw_my_number(row[NONCE]);
+        const uint64_t age = kw_my_number(row[AGE]);
+        if (kw_my_number(row[IS_FIRST]) == 0 && age < (uint64_t)*history / 1000) {
+            *history = (kw_duration)age * 1000;
+        }
+    } else if (status == KW_OK) {
+        status = kw_fail(error, KW_ERR_IO, "the change log of %s was emptied during a poll",
+                         log->table.quoted);
+    }
+    kw_my_reply_free(&reply);
+    return status;
+}
+
+kw_status kw_my_history_prune(const kw_my_log *log, kw_instant deadline, kw_error *error) {
+    kw_sql_words words = kw_sql_words_within(&log->table.words);
+    define_span(&words, log->table.options.retention);
+    return run(log, &words, prune_sql, deadline, NULL, error);
+}
+
+kw_status kw_my_history_mark(const kw_my_log *log, kw_instant deadline, kw_error *error) {
+    kw_sql_words words = kw_sql_words_within(&log->table.words);
+    return run(log, &words, mark_sql, deadline, NULL, error);
+}
+
+kw_status kw_my_history_check(const kw_my_log *log, kw_instant deadline, kw_error *error) {
+    kw_sql_words words = kw_sql_words_within(&log->table.words);
+    return run(log, &words, check_sql, deadline, NULL, error);
+}

@@ -1,0 +1,81 @@
+/* A MySQL or MariaDB table as a source, and its triggers as a feed. Needs MySQL 8.0 or MariaDB 10.6
+ * or later. One set of options serves every call here; each reads the fields that it needs. */
+#ifndef KEYWEIR_MYSQL_H
+#define KEYWEIR_MYSQL_H
+
+#include <keyweir/keyweir.h>
+#include <keyweir/sql.h>
+
+KW_BEGIN_DECLS
+
+/* Names are spelled as in the catalog, with no quotes. All text is UTF-8. */
+typedef struct kw_mysql_options {
+    size_t size;
+    /* mysql://USER:PASSWORD@HOST:PORT/DATABASE, or mariadb://. It may list several hosts, and end
+     * in ?ssl-mode=, ssl-ca=, ssl-cert=, ssl-key= or socket=. With no password, MYSQL_PWD counts.
+     */
+    const char *url;
+    const char *table;
+    const char *key_column;
+    const char *value_expression; /* SQL over the row; never build it from users' text */
+    const char *row_condition;    /* optional SQL: rows that fail it are absent */
+    kw_spell_fn *spell;           /* optional: for a column whose equality is not built in */
+    void *spell_context;
+    uint32_t max_connections; /* for loads: 16. Scans and feeds have a few of their own */
+    uint32_t max_idle;        /* connections kept open while unused: max_connections */
+    kw_duration max_wait;     /* for a free connection: until the deadline */
+    bool keep_installed;      /* the feed installs its triggers, and puts lost ones back */
+    kw_duration retention;    /* of the change log: 1 h */
+    const char *schema;       /* the database that holds the table: the URL's */
+
+    /* In this process, sources and feeds that set it and have the same `url` share their
+     * connections and one poll. The first to open sets the three limits on connections. */
+    bool share_connections;
+    bool publish_changes; /* kw_changed also writes to the log, and so reaches other instances */
+    const kw_dependency *depends_on; /* other tables that the value or the condition reads */
+    size_t depends_on_count;
+    /* Instead of `key_column`. Keys are then as kw_key_join writes them. */
+    const char *const *key_columns;
+    size_t key_column_count;
+    /* Optional SQL, such as lower(email), that gives the key from the key columns. */
+    const char *key_expression;
+    /* Optional: USER, USER@HOST or a role, to which installing grants what a guard needs. */
+    const char *grant_to;
+} kw_mysql_options;
+
+#define KW_MYSQL_OPTIONS_INIT KW_INIT(kw_mysql_options)
+
+/* Connects, and checks the table and the SQL. Refuses a replica, and a key whose equality is
+ * neither built in nor given by `spell`. Without a `value_expression` the source has no `load`, and
+ * serves only kw_check. Close it with kw_source_close. */
+KW_API kw_status kw_mysql_source_open(kw_source **source, const kw_mysql_options *options,
+                                      kw_error *error);
+
+/* Connects, and fails unless the triggers are installed or `keep_installed` is set. The feed writes
+ * to the database to number and prune its log. Close it with kw_feed_close. */
+KW_API kw_status kw_mysql_feed_open(kw_feed **feed, const kw_mysql_options *options,
+                                    kw_error *error);
+
+/* Creates or repairs the triggers and the change log, and changes nothing if they are sound. It
+ * waits up to 5 s for transactions that use the table. The triggers run as the account that
+ * installs them, so writes to the table fail if that account is dropped. */
+KW_API kw_status kw_mysql_feed_install(const kw_mysql_options *options, kw_error *error);
+
+/* Drops whatever is left of them, with the triggers of every dependency. */
+KW_API kw_status kw_mysql_feed_uninstall(const kw_mysql_options *options, kw_error *error);
+
+/* What install would run, as a script for the `mysql` client or a migration tool. Free it with
+ * free. It does not connect, so with `schema` it needs no `url`. */
+KW_API kw_status kw_mysql_feed_sql(char **sql, const kw_mysql_options *options, kw_error *error);
+
+/* Writes changes to the log, for what no trigger sees. KW_CHANGE_EVERYTHING takes no keys. */
+KW_API kw_status kw_mysql_feed_record(const kw_mysql_options *options, const kw_bytes *keys,
+                                      size_t count, kw_change change, kw_error *error);
+
+/* Describes the feed, and changes nothing. A feed that is not sound still gives KW_OK. */
+KW_API kw_status kw_mysql_feed_status(kw_feed_status *status, const kw_mysql_options *options,
+                                      kw_error *error);
+
+KW_END_DECLS
+
+#endif

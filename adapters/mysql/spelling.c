@@ -1,0 +1,57 @@
+#include "spelling.h"
+
+#include "common/decimal.h"
+
+enum { UUID_DIGITS = 32, UUID_BYTES = 36, LONGEST_UUID = 47 };
+
+static bool is_space(char byte) {
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+kw_status kw_my_spell_integer(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    const char *text = key.data;
+    size_t at = 0;
+    size_t end = key.length;
+    while (at < end && is_space(text[at])) {
+        at++;
+    }
+    while (at < end && is_space(text[end - 1])) {
+        end--;
+    }
+    const bool negative = at < end && text[at] == '-';
+    at += negative || (at < end && text[at] == '+');
+    uint64_t magnitude = 0;
+    bool is_number = at < end;
+    for (; is_number && at < end; at++) {
+        is_number = kw_is_digit(text[at]) && !__builtin_mul_overflow(magnitude, 10, &magnitude) &&
+                    !__builtin_add_overflow(magnitude, text[at] - '0', &magnitude);
+    }
+    *canonical = kw_decimal_write(negative && magnitude > 0, magnitude, scratch);
+    return is_number && !(negative && magnitude > (uint64_t)INT64_MAX + 1) ? KW_OK : KW_ABSENT;
+}
+
+kw_status kw_my_spell_uuid(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
+    (void)context;
+    const char *text = key.data;
+    if (key.length < UUID_DIGITS || key.length > LONGEST_UUID || text[0] == '-' ||
+        text[key.length - 1] == '-') {
+        return KW_ABSENT;
+    }
+    size_t length = 0;
+    for (size_t i = 0; i < key.length; i++) {
+        const char letter = (char)(text[i] | 0x20);
+        if (text[i] == '-') {
+            continue;
+        }
+        if (!kw_is_digit(text[i]) && (letter < 'a' || letter > 'f')) {
+            return KW_ABSENT;
+        }
+        if (length == 8 || length == 13 || length == 18 || length == 23) {
+            scratch[length++] = '-';
+        }
+        scratch[length++] = letter;
+    }
+    *canonical = (kw_bytes){scratch, length};
+    return length == UUID_BYTES ? KW_OK : KW_ABSENT;
+}

@@ -1,0 +1,9 @@
+if(NOT TARGET keyweir::mysql)
+  message(FATAL_ERROR "The tests need the MySQL adapter: install libmariadb-dev")
+endif()
+include(../support/failing_allocator.cmake)
+
+foreach(name conformance)
+  keyweir_add_test(mysql_${name} SOURCES ${name}.c database.c
+    LINK keyweir_mysql_objects keyweir::keyweir keyweir::memory failing_allocator test_sql)
+endforeach()
