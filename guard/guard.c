@@ -42,6 +42,9 @@ static kw_status start(kw_guard *guard, const kw_guard_options *options, kw_erro
     }
     if (status == KW_OK) {
         kw_rebuilder_init(&guard->rebuilder, setup, &guard->gate, &guard->follower);
+        status = kw_auditor_start(&guard->auditor, &guard->through, &guard->follower, error);
+    }
+    if (status == KW_OK) {
         status = kw_follower_start(&guard->follower, error);
     }
     if (status == KW_OK) {
@@ -55,7 +58,8 @@ static kw_status start(kw_guard *guard, const kw_guard_options *options, kw_erro
 }
 
 static void stop(kw_guard *guard, bool save) {
-    kw_follower_interrupt(&guard->follower); /* the rebuilder may be waiting for it */
+    kw_follower_interrupt(&guard->follower); /* the next two may be waiting for it */
+    kw_auditor_stop(&guard->auditor);
     kw_rebuilder_stop(&guard->rebuilder);
     kw_follower_stop(&guard->follower);
     if (save) {

@@ -5,6 +5,7 @@
 #include "base/advice.h"
 #include "gate/rebuilder.h"
 #include "gate/spelling.h"
+#include "readthrough/auditor.h"
 #include "readthrough/batch.h"
 
 struct kw_guard {
@@ -13,6 +14,7 @@ struct kw_guard {
     kw_readthrough through;
     kw_follower follower;
     kw_rebuilder rebuilder;
+    kw_auditor auditor;
     kw_registration registration;
 };
 

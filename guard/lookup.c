@@ -56,6 +56,9 @@ KW_HOT kw_status spell(const kw_guard *guard, kw_record *own, kw_bytes spelled, 
 KW_HOT kw_layer screen(kw_guard *guard, kw_record *own, kw_bytes key, passage *pass) {
     if (pass->verdict == KW_VERDICT_REJECTED) {
         count_rejection(guard, own, key);
+        if (kw_sample_is_wanted(&guard->through.rejected)) {
+            kw_sample_offer(&guard->through.rejected, key);
+        }
         return KW_LAYER_FILTER;
     }
     if (pass->verdict == KW_VERDICT_SHADOWED) {
@@ -178,7 +181,8 @@ KW_HOT bool rejects_number(kw_guard *guard, int64_t id, const kw_call *call) {
         return false;
     }
     kw_record *own = kw_records_own(&guard->setup.records);
-    if (own == NULL || !kw_gate_filter_lacks_int64(&guard->gate, own, id)) {
+    if (own == NULL || kw_sample_is_wanted(&guard->through.rejected) ||
+        !kw_gate_filter_lacks_int64(&guard->gate, own, id)) {
         return false;
     }
     tally(guard, own, KW_COUNTER_lookups, 1);

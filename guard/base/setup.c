@@ -118,6 +118,7 @@ static kw_status take_durations(kw_setup *setup, kw_error *error) {
         {"timeout", &options->timeout, KW_SECONDS(1), true},
         {"cache_timeout", &options->cache_timeout, KW_MILLISECONDS(100), false},
         {"lease_ttl", &options->lease_ttl, KW_SECONDS(3), false},
+        {"audit_every", &options->audit_every, KW_FOREVER, true},
         {"lease_wait", &options->lease_wait, KW_MILLISECONDS(50), false},
     };
     for (size_t i = 0; i < sizeof durations / sizeof *durations; i++) {

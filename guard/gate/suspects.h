@@ -17,6 +17,10 @@ typedef struct kw_suspects {
 kw_status kw_suspects_init(kw_suspects *suspects, const kw_setup *setup, kw_error *error);
 void kw_suspects_destroy(kw_suspects *suspects);
 
+static inline kw_duration kw_suspects_grace(const kw_suspects *suspects) {
+    return suspects->grace;
+}
+
 /* These two need the key's stripe lock. Without room, nothing is added. */
 void kw_suspects_add(kw_suspects *suspects, kw_key key);
 void kw_suspects_clear(kw_suspects *suspects, kw_key key);

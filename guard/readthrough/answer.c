@@ -14,6 +14,10 @@ KW_HOT kw_result *answer(kw_batch *batch, kw_lookup *lookup, kw_status status, k
                                               : KW_COUNTER_remembered_rejections,
                  1);
     }
+    if ((layer == KW_LAYER_LOCAL || layer == KW_LAYER_CACHE) &&
+        kw_sample_is_wanted(&batch->through->hit)) {
+        kw_sample_offer(&batch->through->hit, kw_lookup_key(lookup, batch->through).bytes);
+    }
     if (status != KW_OK && lookup->leased) { /* it came with the get, and no load has used it */
         kw_dirty_remove_later(&batch->through->dirty, kw_lookup_cache_key(lookup));
     }
@@ -33,10 +37,7 @@ KW_HOT void answer_found(kw_batch *batch, kw_lookup *lookup, kw_entry *entry, kw
         kw_count(setup, KW_COUNTER_stale_answers, 1);
     }
     if (lookup->verdict == KW_VERDICT_SHADOWED) {
-        const kw_bytes key = kw_lookup_key(lookup, batch->through).bytes;
-        kw_count(setup, KW_COUNTER_shadow_wrong, 1);
-        kw_log(setup, KW_TOPIC_SHADOW_WRONG, "the filter would have hidden the row \"%.200s\"",
-               (const char *)key.data);
+        kw_count_shadow_wrong(setup, kw_lookup_key(lookup, batch->through).bytes);
     }
     kw_result *result = answer(batch, lookup, KW_OK, layer);
     result->value = (const char *)entry->bytes + KW_HEADER_BYTES;

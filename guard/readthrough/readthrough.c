@@ -1,6 +1,8 @@
 /* The read-through's parts, and its share in a change. */
 #include "readthrough/readthrough.h"
 
+#include "base/counters.h"
+
 /* The longest that the follower waits between two polls for room in the dirty set. */
 #define LONGEST_PAUSE KW_MILLISECONDS(250)
 
@@ -57,6 +59,7 @@ static void on_changed(void *context, kw_key key) {
         kw_dirty_mark(&through->dirty, key);
     }
     kw_local_evict(&through->local, key);
+    kw_watch_note_change(&through->watch, key);
     kw_flights_detach(&through->flights, key);
 }
 
@@ -64,6 +67,7 @@ static void on_reset(void *context, kw_duration ago) {
     kw_readthrough *through = context;
     kw_validity_invalidate(&through->validity, ago);
     kw_local_evict_all(&through->local);
+    kw_watch_note_reset(&through->watch);
     kw_flights_detach_all(&through->flights);
 }
 
@@ -95,6 +99,12 @@ void kw_readthrough_remove(kw_readthrough *through, const kw_key *keys, size_t c
     if (through->setup->options.cache != NULL) {
         kw_dirty_remove(&through->dirty, keys, count, deadline);
     }
+}
+
+void kw_count_shadow_wrong(kw_setup *setup, kw_bytes canonical) {
+    kw_count(setup, KW_COUNTER_shadow_wrong, 1);
+    kw_log(setup, KW_TOPIC_SHADOW_WRONG, "the filter would have hidden the row \"%.*s\"",
+           kw_log_length(canonical), canonical.length > 0 ? (const char *)canonical.data : "");
 }
 
 void kw_readthrough_report(kw_readthrough *through, kw_stats *stats) {

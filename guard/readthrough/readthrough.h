@@ -8,6 +8,8 @@
 #include "readthrough/loader.h"
 #include "readthrough/local.h"
 #include "readthrough/rollback.h"
+#include "readthrough/sample.h"
+#include "readthrough/watch.h"
 
 typedef struct kw_readthrough {
     kw_setup *setup;
@@ -26,6 +28,11 @@ typedef struct kw_readthrough {
     kw_load_times load_times;
     _Atomic uint32_t hits_since_miss; /* in the shared cache; counted only while they are few */
     _Atomic kw_instant refresh_from;  /* no refreshes for a while after a load has failed */
+
+    /* For the auditor. */
+    alignas(KW_CACHE_LINE) kw_sample rejected;
+    kw_sample hit;
+    alignas(KW_CACHE_LINE) kw_watch watch;
 } kw_readthrough;
 
 /* `through` starts zeroed, and is destroyed whether or not this succeeds. */
@@ -43,6 +50,9 @@ void kw_readthrough_pace(kw_readthrough *through, kw_instant deadline);
  * removed by the deadline is left to the janitor. */
 void kw_readthrough_remove(kw_readthrough *through, const kw_key *keys, size_t count,
                            kw_instant deadline);
+
+/* In shadow mode, a row was found that the filter would have rejected. */
+void kw_count_shadow_wrong(kw_setup *setup, kw_bytes canonical);
 
 void kw_readthrough_report(kw_readthrough *through, kw_stats *stats);
 

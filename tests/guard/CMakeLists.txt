@@ -13,7 +13,7 @@ foreach(name batches caching flights following hidden_rows keys notices operatin
 endforeach()
 target_compile_definitions(test_guard_snapshots PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 add_guard_test(waiting)
-foreach(name cache_calls local_tier staying_warm)
+foreach(name audits cache_calls local_tier staying_warm)
   add_guard_test(${name} keyweir_memory_objects)
 endforeach()
 add_guard_test(numbers)

@@ -116,6 +116,10 @@ typedef struct kw_guard_options {
     /* A cache in this process, such as the memory cache, in front of `cache`. Hot values are served
      * from it under the same promises. It must outlive the guard, and guards may share one. */
     const kw_cache *local_cache;
+
+    /* How often a background thread loads one rejected key and one that was a hit, to see whether
+     * those answers were right: off. Its loads have no call_context. */
+    kw_duration audit_every;
 } kw_guard_options;
 
 #define KW_GUARD_OPTIONS_INIT KW_INIT(kw_guard_options)
@@ -201,6 +205,12 @@ KW_API kw_status kw_check_int64(kw_guard *guard, int64_t id, const kw_call *call
 KW_API kw_status kw_changed_int64(kw_guard *guard, int64_t id, const kw_call *call,
                                   kw_error *error);
 
+/* Tells the guard whether a row turned out to exist, after kw_check had returned KW_OK for its key.
+ * That keeps shadow_wrong and false_positives as kw_get does. It does no I/O and changes no answer.
+ */
+KW_API kw_status kw_checked(kw_guard *guard, const void *key, size_t length, bool found,
+                            kw_error *error);
+
 /* kw_get for each key, with one batch of cache reads and one load for every 1,024 keys that pass
  * the filter. Fills every result. Returns KW_OK if each is found or absent, and otherwise the first
  * other status. */
@@ -257,6 +267,9 @@ typedef struct kw_explanation {
     kw_duration cached_age;
     const char *source; /* "none", "found", "absent", "busy" or "failed" */
     const char *local;  /* "none", "empty", "value", "expired" or "invalidated" */
+    /* The source answered, and either tier holds a value or a null marker that says otherwise. For
+     * up to max_lag after a write, and while `dirty` is set, that is as it should be. */
+    bool cache_differs;
 } kw_explanation;
 
 #define KW_EXPLANATION_INIT KW_INIT(kw_explanation)

@@ -38,6 +38,8 @@ KW_BEGIN_DECLS
     X(impossible_keys, "Keys from a scan or a change that the key kind says no row can have.")     \
     X(local_hits, "Lookups answered by the local tier.")                                           \
     X(cache_rollbacks, "Times that the cache may have gone back to older data, and was repaired.") \
+    X(audits, "Answers that audit_every compared with the source.")                                \
+    X(stale_values, "Cached values that an audit found to be wrong.")                              \
     X(lost_swaps, "Loads that were not cached, as a write or an expiry took their lease.")         \
     X(hidden_rows, "Rows found to exist that the guard would have reported absent.")               \
     X(scans, "Rebuilds for which this guard read the source itself.")
