@@ -1,37 +1,69 @@
 #include "column.h"
 
-#include "connection.h"
+#include "expression.h"
 
-enum { IS_ORDINARY, IS_STRICT, IS_UTF16, HAS_COLUMN, HAS_KEY_INDEX };
+enum { IS_ORDINARY, IS_STRICT, IS_UTF16, IS_DECLARED, IS_ROWID_NAME, HAS_KEY_INDEX };
 
-static const char table_sql[] =
-    "SELECT type IN ('table', 'shadow'), strict,"
-    " (SELECT encoding <> 'UTF-8' FROM pragma_encoding),"
-    " EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE name = ?2 COLLATE NOCASE)"
-    "  OR (?2 IN ('rowid', 'oid', '_rowid_') AND NOT wr AND type <> 'view'),"
-    " EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')"
-    " FROM pragma_table_list(?1) WHERE schema = 'main'";
+static const char facts_sql[] =
+    "SELECT type IN ('table', 'shadow'),\n"
+    "  strict,\n"
+    "  (SELECT encoding <> 'UTF-8' FROM pragma_encoding),\n"
+    "  EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE name = ?2 COLLATE NOCASE),\n"
+    "  ?2 IN ('rowid', 'oid', '_rowid_') AND NOT wr AND type <> 'view',\n"
+    "  EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')\n"
+    "FROM pragma_table_list(?1)\n"
+    "WHERE schema = 'main'";
 
-static const char index_sql[] =
-    "SELECT 1 FROM pragma_index_list(?1) AS list, pragma_index_xinfo(list.name) AS part"
-    " WHERE NOT list.partial AND part.seqno = 0"
-    " AND part.name = ?2 COLLATE NOCASE AND part.coll = ?3 COLLATE NOCASE";
+/* The column that a name of the rowid stands for. No row if the name is a column's own. */
+static const char rowid_alias_sql[] =
+    "SELECT ifnull((SELECT lower(name) FROM pragma_table_info(?1)\n"
+    "  WHERE pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')), "
+    "'rowid')\n"
+    "WHERE ?2 IN ('rowid', 'oid', '_rowid_')\n"
+    "  AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE name = ?2 COLLATE NOCASE)";
 
-static const char declared_sql[] =
-    "SELECT 1 FROM pragma_table_xinfo(?1) WHERE name = ?2 COLLATE NOCASE";
+static kw_status read_facts(kw_sqlite_connection *connection, const char *table, const char *column,
+                            sqlite3_stmt **facts, kw_error *error) {
+    const char *names[] = {table, column};
+    kw_status status = kw_sqlite_query(connection, facts_sql, names, facts, error);
+    if (status == KW_ABSENT) {
+        status = KW_ERR_IO;
+        kw_fail(error, status, "SQLite %s: no such table: %s", connection->path, table);
+    } else if (status == KW_OK && !sqlite3_column_int(*facts, IS_DECLARED) &&
+               !sqlite3_column_int(*facts, IS_ROWID_NAME)) {
+        status = KW_ERR_IO;
+        kw_fail(error, status, "SQLite %s: no such column: %s.%s", connection->path, table, column);
+    }
+    return status;
+}
+
+kw_status kw_sqlite_find_columns(kw_sqlite_connection *connection, const kw_sqlite_input *input,
+                                 bool *in_ordinary_table, kw_error *error) {
+    kw_status status = KW_OK;
+    for (size_t i = 0; i < input->column_count && status == KW_OK; i++) {
+        sqlite3_stmt *facts;
+        status = read_facts(connection, input->table, input->columns[i], &facts, error);
+        *in_ordinary_table = status == KW_OK && sqlite3_column_int(facts, IS_ORDINARY);
+    }
+    return status;
+}
 
 static bool mentions(const char *type, const char *pattern) {
     return sqlite3_strlike(pattern, type, 0) == 0;
 }
 
-/* By the rules of "Determination of column affinity" in SQLite's manual. */
+/* These two go by the rules of "Determination of column affinity" in SQLite's manual. */
+static bool has_text_affinity(const char *type) {
+    return type != NULL && !mentions(type, "%INT%") &&
+           (mentions(type, "%CHAR%") || mentions(type, "%CLOB%") || mentions(type, "%TEXT%"));
+}
+
 static kw_sqlite_numbers numbers_of_type(const char *type, bool strict) {
-    if (mentions(type, "%INT%")) {
+    if (type != NULL && mentions(type, "%INT%")) {
         return strict ? KW_SQLITE_INTEGERS : KW_SQLITE_MIXED_NUMBERS;
     }
-    bool text = mentions(type, "%CHAR%") || mentions(type, "%CLOB%") || mentions(type, "%TEXT%");
-    bool none = mentions(type, "%BLOB%") || (strict && mentions(type, "ANY"));
-    return text || none ? KW_SQLITE_NO_NUMBERS : KW_SQLITE_MIXED_NUMBERS;
+    bool none = type == NULL || mentions(type, "%BLOB%") || (strict && mentions(type, "ANY"));
+    return none || has_text_affinity(type) ? KW_SQLITE_NO_NUMBERS : KW_SQLITE_MIXED_NUMBERS;
 }
 
 static kw_status refuse(const kw_sqlite_table *table, const char *why, const char *detail,
@@ -39,59 +71,80 @@ static kw_status refuse(const kw_sqlite_table *table, const char *why, const cha
     return kw_fail(error, KW_ERR_UNSUPPORTED,
                    "SQLite %s: cannot tell which spellings of %s.%s are equal, because %s%s; "
                    "supply `spell`",
-                   table->path, table->name, table->key, why, detail);
+                   table->path, table->options.table, table->options.key_name, why, detail);
 }
 
-static kw_status read_collation(kw_sqlite_connection *connection, const char *name,
-                                kw_error *error) {
+static kw_status read_collation(const kw_sqlite_table *table, const char *name,
+                                kw_sqlite_equality *equality, kw_error *error) {
     static const char *const built_in[] = {
         [KW_SQLITE_BINARY] = "BINARY", [KW_SQLITE_NOCASE] = "NOCASE", [KW_SQLITE_RTRIM] = "RTRIM"};
     for (unsigned i = 0; i < sizeof built_in / sizeof *built_in; i++) {
         if (sqlite3_stricmp(name, built_in[i]) == 0) {
-            connection->column.equality.collation = (kw_sqlite_collation)i;
+            equality->collation = (kw_sqlite_collation)i;
             return KW_OK;
         }
     }
-    return refuse(connection->table, "it has the collation ", name, error);
+    return refuse(table, "it has the collation ", name, error);
 }
 
-static kw_status inspect_declaration(kw_sqlite_connection *connection, sqlite3_stmt *facts,
-                                     kw_error *error) {
-    const kw_sqlite_table *table = connection->table;
+static kw_status inspect_column(kw_sqlite_connection *connection, const kw_sqlite_table *table,
+                                size_t part, kw_sqlite_key_rules *rules, kw_error *error) {
+    const kw_sql_options *options = &table->options;
+    const char *column = options->key_columns[part];
+    sqlite3_stmt *facts;
+    kw_status status = read_facts(connection, options->table, column, &facts, error);
+    if (status != KW_OK) {
+        return status;
+    }
     const char *type;
     const char *collation;
     int in_primary_key;
-    int code = sqlite3_table_column_metadata(connection->db, "main", table->name, table->key, &type,
+    int code = sqlite3_table_column_metadata(connection->db, "main", options->table, column, &type,
                                              &collation, NULL, &in_primary_key, NULL);
     if (code != SQLITE_OK) {
         return kw_sqlite_fail(connection, code, error);
     }
-    sqlite3_stmt *row;
-    const char *names[] = {table->name, table->key, collation, NULL};
-    kw_status declared = kw_sqlite_query(connection, declared_sql, names, &row, error);
-    kw_status indexed =
-        declared < 0 ? declared : kw_sqlite_query(connection, index_sql, names, &row, error);
-    if (indexed < 0) {
-        return indexed;
+    const kw_sqlite_numbers numbers = numbers_of_type(type, sqlite3_column_int(facts, IS_STRICT));
+    if (options->key_parts > 1 && (numbers != KW_SQLITE_NO_NUMBERS || has_text_affinity(type))) {
+        rules->binding[part] = KW_SQLITE_BIND_TEXT;
+    }
+    kw_sqlite_equality *equality = &rules->equality[part];
+    if (options->spell != NULL || rules->binding[part] != KW_SQLITE_BIND_TEXT) {
+        return KW_OK;
     }
     /* Every primary key but the rowid has an index. */
-    bool is_rowid =
-        declared == KW_ABSENT || (in_primary_key && !sqlite3_column_int(facts, HAS_KEY_INDEX));
-    kw_sqlite_column *column = &connection->column;
-    column->indexed = is_rowid || indexed == KW_OK;
+    if (!sqlite3_column_int(facts, IS_DECLARED) ||
+        (in_primary_key && !sqlite3_column_int(facts, HAS_KEY_INDEX))) {
+        equality->numbers = KW_SQLITE_ROWIDS;
+        return KW_OK;
+    }
+    equality->numbers = numbers;
+    equality->utf16 = sqlite3_column_int(facts, IS_UTF16);
+    return read_collation(table, collation, equality, error);
+}
 
-    if (table->options.spell != NULL || table->options.binding != KW_SQLITE_BIND_TEXT) {
-        return KW_OK;
+static kw_status inspect_expression(kw_sqlite_connection *connection, const kw_sqlite_table *table,
+                                    kw_sqlite_equality *equality, kw_error *error) {
+    kw_sqlite_expression expression;
+    sqlite3_stmt *facts;
+    kw_status status = kw_sqlite_expression_open(&expression, connection, table, error);
+    if (status == KW_OK) {
+        status =
+            read_facts(connection, table->options.table, table->options.key_column, &facts, error);
     }
-    if (is_rowid) {
-        column->equality.numbers = KW_SQLITE_ROWIDS;
-        return KW_OK;
+    if (status == KW_OK && table->options.spell == NULL && table->binding == KW_SQLITE_BIND_TEXT) {
+        equality->numbers = expression.numeric ? KW_SQLITE_MIXED_NUMBERS : KW_SQLITE_NO_NUMBERS;
+        equality->collation = expression.ignores_case ? KW_SQLITE_NOCASE : KW_SQLITE_BINARY;
+        if (expression.ignores_trailing_spaces) {
+            equality->collation = KW_SQLITE_RTRIM;
+        }
+        equality->utf16 = sqlite3_column_int(facts, IS_UTF16);
+        if (expression.custom_collation) {
+            status = refuse(table, "it may use a collation that is not built in", "", error);
+        }
     }
-    if (type != NULL) {
-        column->equality.numbers = numbers_of_type(type, sqlite3_column_int(facts, IS_STRICT));
-    }
-    column->equality.utf16 = sqlite3_column_int(facts, IS_UTF16);
-    return read_collation(connection, collation, error);
+    kw_sqlite_expression_close(&expression);
+    return status;
 }
 
 /* Spellings made for mixed numbers stay right when the column comes to hold only integers. */
@@ -103,34 +156,51 @@ static bool still_holds(const kw_sqlite_equality *old, const kw_sqlite_equality 
            old->utf16 == now->utf16;
 }
 
-kw_status kw_sqlite_inspect_column(kw_sqlite_connection *connection, kw_error *error) {
-    const kw_sqlite_table *table = connection->table;
-    sqlite3_stmt *facts;
-    const char *names[] = {table->name, table->key, NULL};
-    kw_status status = kw_sqlite_query(connection, table_sql, names, &facts, error);
-    if (status == KW_ABSENT) {
-        return kw_fail(error, KW_ERR_IO, "SQLite %s: no such table: %s", table->path, table->name);
-    }
-    if (status != KW_OK) {
-        return status;
-    }
-    if (!sqlite3_column_int(facts, HAS_COLUMN)) {
-        return kw_fail(error, KW_ERR_IO, "SQLite %s: no such column: %s.%s", table->path,
-                       table->name, table->key);
-    }
-    kw_sqlite_column *column = &connection->column;
-    *column = (kw_sqlite_column){.in_ordinary_table = sqlite3_column_int(facts, IS_ORDINARY)};
-    if (column->in_ordinary_table) {
-        status = inspect_declaration(connection, facts, error);
-    } else if (table->options.spell == NULL) {
-        status = refuse(table, "it is in a view or a virtual table", "", error);
-    }
-    if (status == KW_OK && connection->expected != NULL &&
-        !still_holds(connection->expected, &column->equality)) {
-        return kw_fail(error, KW_ERR_UNSUPPORTED,
-                       "SQLite %s: the type, collation or encoding of %s.%s has changed, and with "
-                       "it which keys are equal; open the source, feed and guard again",
-                       table->path, table->name, table->key);
+kw_status kw_sqlite_inspect_key(kw_sqlite_connection *connection, const kw_sqlite_table *table,
+                                const kw_sqlite_key_rules *expected, kw_sqlite_key_rules *rules,
+                                kw_error *error) {
+    const kw_sql_options *options = &table->options;
+    *rules = (kw_sqlite_key_rules){0};
+    kw_status status =
+        kw_sqlite_find_columns(connection, table->inputs, &rules->in_ordinary_table, error);
+    for (size_t part = 0; part < options->key_parts && status == KW_OK; part++) {
+        rules->binding[part] = table->binding;
+        if (!rules->in_ordinary_table) {
+            status = options->spell != NULL
+                         ? KW_OK
+                         : refuse(table, "it is in a view or a virtual table", "", error);
+        } else if (options->key_expression != NULL) {
+            status = inspect_expression(connection, table, rules->equality, error);
+        } else {
+            status = inspect_column(connection, table, part, rules, error);
+        }
+        if (status == KW_OK && expected != NULL &&
+            (expected->binding[part] != rules->binding[part] ||
+             !still_holds(&expected->equality[part], &rules->equality[part]))) {
+            status = kw_fail(error, KW_ERR_UNSUPPORTED,
+                             "SQLite %s: the type, collation or encoding of %s.%s has changed, and "
+                             "with it which keys are equal; open the source, feed and guard again",
+                             table->path, options->table, options->key_name);
+        }
     }
     return status;
+}
+
+kw_status kw_sqlite_name_key(kw_sqlite_connection *connection, kw_sqlite_table *table,
+                             const char **table_name, const char **key_name, kw_error *error) {
+    const char *names[] = {table->options.table, table->options.key_name};
+    sqlite3_stmt *alias;
+    const kw_status status = kw_sqlite_query(connection, rowid_alias_sql, names, &alias, error);
+    if (status < 0) {
+        return status;
+    }
+    const char *key = status == KW_OK ? (const char *)sqlite3_column_text(alias, 0) : names[1];
+    if (key == NULL) {
+        return kw_sql_out_of_memory(error);
+    }
+    *key_name = kw_sql_format(&table->words, NULL, "%s%s", key,
+                              table->binding == KW_SQLITE_BIND_UNSIGNED ? " as unsigned" : "");
+    *table_name =
+        kw_sql_format(&table->words, NULL, "%s in %s", names[0], kw_sqlite_real_path(table));
+    return kw_sql_words_check(&table->words, error);
 }

@@ -1,8 +1,9 @@
-/* What the schema says about the key column. */
+/* What the schema says about the key's columns. */
 #ifndef KW_SQLITE_COLUMN_H
 #define KW_SQLITE_COLUMN_H
 
-#include <keyweir/base.h>
+#include "connection.h"
+#include "table.h"
 
 /* Which numbers a key that is bound as text can match. Each kind includes those before it. */
 typedef enum kw_sqlite_numbers {
@@ -25,16 +26,27 @@ typedef struct kw_sqlite_equality {
     bool utf16;
 } kw_sqlite_equality;
 
-typedef struct kw_sqlite_column {
-    kw_sqlite_equality equality;
+typedef struct kw_sqlite_key_rules {
+    kw_sqlite_equality equality[KW_MAX_KEY_COLUMNS]; /* for each part of the key */
+    kw_sqlite_binding binding[KW_MAX_KEY_COLUMNS];
     bool in_ordinary_table; /* not in a view or a virtual table */
-    bool indexed;           /* it can be read in order without sorting */
-} kw_sqlite_column;
+} kw_sqlite_key_rules;
 
-struct kw_sqlite_connection;
+/* These need a snapshot. */
 
-/* Fills connection->column. Fails if the column is missing, if its equality is not built in, or if
- * it is no longer the one that the connection expects. */
-kw_status kw_sqlite_inspect_column(struct kw_sqlite_connection *connection, kw_error *error);
+/* Fails, naming it, if the table or one of the columns is missing. */
+kw_status kw_sqlite_find_columns(kw_sqlite_connection *connection, const kw_sqlite_input *input,
+                                 bool *in_ordinary_table, kw_error *error);
+
+/* Also fails if the key's equality is not built in, or if keys that were spelled by the `expected`
+ * rules would now be wrong. `expected` may be NULL. */
+kw_status kw_sqlite_inspect_key(kw_sqlite_connection *connection, const kw_sqlite_table *table,
+                                const kw_sqlite_key_rules *expected, kw_sqlite_key_rules *rules,
+                                kw_error *error);
+
+/* The names for kw_source and kw_feed, which the table's words own. They are the same for every way
+ * to name the file, or a rowid. */
+kw_status kw_sqlite_name_key(kw_sqlite_connection *connection, kw_sqlite_table *table,
+                             const char **table_name, const char **key_name, kw_error *error);
 
 #endif

@@ -1,14 +1,23 @@
 #include "connection.h"
 
+#include "common/sql/words.h"
+
+#include <dirent.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <xxhash.h>
 
 enum { STEPS_BETWEEN_CHECKS = 4000 };
 
 static const char version_sql[] = "PRAGMA schema_version";
-static const char schema_sql[] = "SELECT rootpage || ' ' || ifnull(sql, '') FROM sqlite_schema"
-                                 " WHERE tbl_name = ?1 COLLATE NOCASE OR name GLOB 'keyweir:*'";
+/* The first row tells the encoding. */
+static const char schema_sql[] = "SELECT hex('a'), 0\n"
+                                 "UNION ALL\n"
+                                 "SELECT sql, rowid << 32 | ifnull(rootpage, 0) FROM sqlite_schema";
 
 static int64_t nanoseconds(struct timespec time) {
     return KW_SECONDS(time.tv_sec) + time.tv_nsec;
@@ -33,11 +42,13 @@ static int must_stop(void *context) {
     return is_cancelled(connection) || kw_now() >= connection->deadline;
 }
 
-/* SQLite has no queue for its locks. Short naps catch the moments between a busy writer's turns. */
+/* SQLite has no queue for its locks. Short naps catch the moments between a busy writer's turns.
+ * A thread that forks waits for this connection, and may be the one that holds the lock. */
 static int wait_for_lock(void *context, int attempts) {
     const kw_sqlite_connection *connection = context;
     kw_duration left = connection->lock_deadline - kw_now();
-    if (left <= 0 || is_cancelled(connection)) {
+    if (left <= 0 || is_cancelled(connection) ||
+        (connection->beginning && connection->holder.unwanted)) {
         return false;
     }
     kw_duration nap = KW_MILLISECONDS(2) >> (attempts < 5 ? 5 - attempts : 0);
@@ -45,43 +56,58 @@ static int wait_for_lock(void *context, int attempts) {
     return true;
 }
 
-kw_status kw_sqlite_fail(const kw_sqlite_connection *connection, int code, kw_error *error) {
+kw_status kw_sqlite_fail(kw_sqlite_connection *connection, int code, kw_error *error) {
     kw_status status = KW_ERR_IO;
     const char *cause = sqlite3_errmsg(connection->db);
+    const bool gave_up = code == SQLITE_BUSY || code == SQLITE_INTERRUPT;
     if (code == SQLITE_NOMEM) {
         status = KW_ERR_MEMORY;
     } else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
         status = KW_ERR_CORRUPT;
-    } else if ((code == SQLITE_BUSY || code == SQLITE_INTERRUPT) && is_cancelled(connection)) {
+    } else if (gave_up && is_cancelled(connection)) {
         status = KW_ERR_CANCELLED;
         cause = "the scan was cancelled";
-    } else if (code == SQLITE_BUSY || code == SQLITE_INTERRUPT) {
+    } else if (gave_up) {
         status = KW_ERR_TIMEOUT;
         cause = code == SQLITE_BUSY ? "the database was still locked at the deadline"
                                     : "the query was still running at the deadline";
     }
-    kw_fail(error, status, "SQLite %s: %s", connection->table->path, cause);
+    if (!gave_up && (code != SQLITE_ERROR || connection->beginning)) {
+        connection->failure = code;
+    }
+    kw_fail(error, status, "SQLite %s: %s", connection->path, cause);
     return status;
 }
 
 kw_status kw_sqlite_prepare(kw_sqlite_connection *connection, const char *sql,
                             sqlite3_stmt **statement, kw_error *error) {
-    size_t slot = 0;
-    while (connection->prepared[slot].sql != NULL && connection->prepared[slot].sql != sql) {
-        slot++;
+    const size_t count = connection->statement_count;
+    for (size_t i = 0; i < count; i++) {
+        *statement = connection->statements[i];
+        const char *text = sqlite3_sql(*statement);
+        if (text != NULL && strcmp(text, sql) == 0) {
+            sqlite3_reset(*statement);
+            return KW_OK;
+        }
     }
-    *statement = connection->prepared[slot].statement;
-    if (*statement != NULL) {
-        sqlite3_reset(*statement);
-        return KW_OK;
+    sqlite3_stmt **grown = realloc(connection->statements, (count + 1) * sizeof(sqlite3_stmt *));
+    if (grown == NULL) {
+        return kw_sql_out_of_memory(error);
     }
+    connection->statements = grown;
+    const char *rest = "";
     int code =
-        sqlite3_prepare_v3(connection->db, sql, -1, SQLITE_PREPARE_PERSISTENT, statement, NULL);
+        sqlite3_prepare_v3(connection->db, sql, -1, SQLITE_PREPARE_PERSISTENT, statement, &rest);
     if (code != SQLITE_OK) {
         return kw_sqlite_fail(connection, code, error);
     }
-    connection->prepared[slot].sql = sql;
-    connection->prepared[slot].statement = *statement;
+    if (*rest != '\0' || *statement == NULL) {
+        sqlite3_finalize(*statement);
+        kw_fail(error, KW_ERR_INVALID, "SQLite %s: this is not one statement: %s", connection->path,
+                sql);
+        return KW_ERR_INVALID;
+    }
+    grown[connection->statement_count++] = *statement;
     return KW_OK;
 }
 
@@ -109,39 +135,109 @@ kw_status kw_sqlite_query(kw_sqlite_connection *connection, const char *sql,
     return kw_sqlite_step(connection, *statement, error);
 }
 
+static void reset_statements(kw_sqlite_connection *connection) {
+    for (size_t i = 0; i < connection->statement_count; i++) {
+        sqlite3_reset(connection->statements[i]);
+    }
+}
+
 kw_status kw_sqlite_execute(kw_sqlite_connection *connection, const char *script, kw_error *error) {
+    reset_statements(connection);
     int code = sqlite3_exec(connection->db, script, NULL, NULL, NULL);
     return code == SQLITE_OK ? KW_OK : kw_sqlite_fail(connection, code, error);
 }
 
+kw_status kw_sqlite_hash_rows(kw_sqlite_connection *connection, sqlite3_stmt *rows,
+                              kw_status status, uint64_t *hash, kw_error *error) {
+    for (; status == KW_OK; status = kw_sqlite_step(connection, rows, error)) {
+        const bool has_text = sqlite3_column_type(rows, 0) != SQLITE_NULL;
+        const char *text = has_text ? (const char *)sqlite3_column_text(rows, 0) : "";
+        if (text == NULL) {
+            return kw_sql_out_of_memory(error);
+        }
+        const uint64_t seed = *hash + (uint64_t)sqlite3_column_int64(rows, 1);
+        *hash = XXH3_64bits_withSeed(text, strlen(text), seed);
+    }
+    return status == KW_ABSENT ? KW_OK : status;
+}
+
 /* By stat alone: closing a descriptor of the file would drop every lock of this process on it. */
-static kw_status look_at_file(const kw_sqlite_table *table, struct stat *file, kw_error *error) {
+static kw_status look_at_file(const char *path, struct stat *file, kw_error *error) {
     kw_status status = KW_OK;
-    if (table->path == NULL) {
+    if (path == NULL) {
         status = KW_ERR_INVALID;
         kw_fail(error, status, "kw_sqlite_options: path is required");
-    } else if (stat(table->path, file) != 0) {
+    } else if (stat(path, file) != 0) {
         status = KW_ERR_IO;
-        kw_fail(error, status, "SQLite %s: %s", table->path, strerror(errno));
+        kw_fail(error, status, "SQLite %s: %s", path, strerror(errno));
     }
     return status;
 }
 
-kw_status kw_sqlite_connect(kw_sqlite_connection *connection, kw_error *error) {
-    /* Looking first errs on the safe side: a file that is replaced in between seems outdated. */
-    kw_status status = look_at_file(connection->table, &connection->file, error);
-    if (status != KW_OK) {
-        return status;
+/* The inode is 0 if there is no such file. */
+static struct stat look_at_shm(const kw_sqlite_connection *connection) {
+    const char *database = sqlite3_db_filename(connection->db, "main");
+    char path[PATH_MAX + sizeof "-shm"];
+    memcpy(mempcpy(path, database, strnlen(database, PATH_MAX)), "-shm", sizeof "-shm");
+    struct stat shm;
+    return stat(path, &shm) == 0 ? shm : (struct stat){0};
+}
+
+bool kw_sqlite_sees_second_copy(const kw_sqlite_connection *connection) {
+    const struct stat shm = look_at_shm(connection);
+    DIR *descriptors = shm.st_ino != 0 ? opendir("/proc/self/fd") : NULL;
+    if (descriptors == NULL) {
+        return false;
     }
+    int copies = 0;
+    for (const struct dirent *entry; (entry = readdir(descriptors)) != NULL;) {
+        struct stat file;
+        copies += fstatat(dirfd(descriptors), entry->d_name, &file, 0) == 0 &&
+                  file.st_ino == shm.st_ino && file.st_dev == shm.st_dev;
+    }
+    closedir(descriptors);
+    return copies > 1;
+}
+
+static void close_database(kw_sqlite_holder *holder) {
+    kw_sqlite_connection *connection = (kw_sqlite_connection *)holder;
+    while (connection->statement_count > 0) {
+        sqlite3_finalize(connection->statements[--connection->statement_count]);
+    }
+    free(connection->statements);
+    sqlite3_close(connection->db);
+    connection->statements = NULL;
+    connection->db = NULL;
+    connection->adopted = false;
+}
+
+void kw_sqlite_disconnect(kw_sqlite_connection *connection) {
+    kw_sqlite_holder_end(&connection->holder);
+}
+
+/* The application's own close made no checkpoint if this connection was still open. */
+void kw_sqlite_close(kw_sqlite_connection *connection) {
+    if (kw_sqlite_holder_resume(&connection->holder) &&
+        kw_sqlite_holder_is_alone(&connection->holder) &&
+        look_at_shm(connection).st_ino == connection->holder.shm_inode &&
+        !kw_sqlite_sees_second_copy(connection)) {
+        sqlite3_wal_checkpoint_v2(connection->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    }
+    kw_sqlite_disconnect(connection);
+}
+
+static kw_status open_database(kw_sqlite_connection *connection, kw_error *error) {
     /* Even a reader needs write access, where it can have it, to recover from a writer's crash.
      * With no mutex, a column's sqlite3_value may be read like any other. */
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE;
-    int code = sqlite3_open_v2(connection->table->path, &connection->db, flags, NULL);
+    int code = sqlite3_open_v2(connection->path, &connection->db, flags, NULL);
     if (code != SQLITE_OK) {
-        status = kw_sqlite_fail(connection, code, error);
-        kw_sqlite_disconnect(connection);
-        return status;
+        return kw_sqlite_fail(connection, code, error);
     }
+    /* A connection that takes itself for the last deletes the WAL as it closes. It cannot see those
+     * of another copy of SQLite in this process, whose later commits would go to a deleted file. */
+    sqlite3_db_config(connection->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_wal_autocheckpoint(connection->db, 0); /* the application decides when */
     sqlite3_busy_handler(connection->db, wait_for_lock, connection);
     sqlite3_progress_handler(connection->db, STEPS_BETWEEN_CHECKS, must_stop, connection);
     /* Otherwise a misspelt "column" is taken for a string. */
@@ -151,42 +247,28 @@ kw_status kw_sqlite_connect(kw_sqlite_connection *connection, kw_error *error) {
     return KW_OK;
 }
 
-void kw_sqlite_disconnect(kw_sqlite_connection *connection) {
-    for (size_t slot = 0; connection->prepared[slot].sql != NULL; slot++) {
-        sqlite3_finalize(connection->prepared[slot].statement);
-    }
-    memset(connection->prepared, 0, sizeof connection->prepared);
-    sqlite3_close(connection->db);
-    connection->db = NULL;
-    connection->file_settled = false;
-    connection->adopted = false;
-}
-
-/* The snapshot lasts for as long as this statement is not reset. */
+/* The snapshot lasts for as long as this statement is not reset. KW_CONFLICT if the -shm file was
+ * replaced: writers use the new one, so this connection would never see their commits. */
 static kw_status take_snapshot(kw_sqlite_connection *connection, int64_t *schema_version,
                                kw_error *error) {
     sqlite3_stmt *row;
     kw_status status = kw_sqlite_query(connection, version_sql, NULL, &row, error);
-    *schema_version = status == KW_OK ? sqlite3_column_int64(row, 0) : 0;
-    return status;
+    if (status != KW_OK) {
+        return status;
+    }
+    *schema_version = sqlite3_column_int64(row, 0);
+    if (kw_sqlite_holder_note_shm(&connection->holder, look_at_shm(connection).st_ino)) {
+        return KW_OK;
+    }
+    kw_sqlite_holder_replace_all(&connection->holder);
+    return KW_CONFLICT;
 }
 
-/* FNV-1a over the definitions and root pages of the table, its indexes and triggers, and logs. */
 static kw_status hash_schema(kw_sqlite_connection *connection, uint64_t *hash, kw_error *error) {
-    *hash = UINT64_C(0xcbf29ce484222325);
-    sqlite3_stmt *rows;
-    const char *name = connection->table->name;
-    kw_status status = kw_sqlite_query(connection, schema_sql, &name, &rows, error);
-    for (; status == KW_OK; status = kw_sqlite_step(connection, rows, error)) {
-        const unsigned char *text = sqlite3_column_text(rows, 0);
-        if (text == NULL) {
-            return kw_sql_out_of_memory(error);
-        }
-        for (; *text != '\0'; text++) {
-            *hash = (*hash ^ *text) * UINT64_C(0x100000001b3);
-        }
-    }
-    return status == KW_ABSENT ? KW_OK : status;
+    *hash = 0;
+    sqlite3_stmt *rows = NULL;
+    kw_status status = kw_sqlite_query(connection, schema_sql, NULL, &rows, error);
+    return kw_sqlite_hash_rows(connection, rows, status, hash, error);
 }
 
 /* File times move in ticks, of up to 2 s where they have no fraction. A second write within the
@@ -200,11 +282,8 @@ static bool has_settled(const struct stat *file, int64_t looked_at) {
 static kw_status resume(kw_sqlite_connection *connection, kw_error *error) {
     int64_t now = kw_sqlite_wall_clock();
     struct stat file;
-    kw_status status = look_at_file(connection->table, &file, error);
-    if (status != KW_OK) {
-        return status;
-    }
-    if (file.st_ino != connection->file.st_ino || file.st_dev != connection->file.st_dev) {
+    if (stat(connection->path, &file) != 0 || file.st_ino != connection->file.st_ino ||
+        file.st_dev != connection->file.st_dev) {
         return KW_CONFLICT;
     }
     /* SQLite trusts its cached pages and schema while two counters stay the same, and a file that
@@ -214,9 +293,9 @@ static kw_status resume(kw_sqlite_connection *connection, kw_error *error) {
     if (written) {
         sqlite3_db_release_memory(connection->db);
     }
-    int64_t version;
-    uint64_t hash = connection->schema_hash;
-    status = take_snapshot(connection, &version, error);
+    int64_t version = 0;
+    uint64_t hash = connection->schema;
+    kw_status status = take_snapshot(connection, &version, error);
     if (status == KW_OK && written && version == connection->schema_version) {
         status = hash_schema(connection, &hash, error);
     }
@@ -225,39 +304,94 @@ static kw_status resume(kw_sqlite_connection *connection, kw_error *error) {
     }
     connection->file = file;
     connection->file_settled = has_settled(&file, now);
-    bool same = version == connection->schema_version && hash == connection->schema_hash;
+    bool same = version == connection->schema_version && hash == connection->schema;
     return same ? KW_OK : KW_CONFLICT;
 }
 
-static kw_status start_afresh(kw_sqlite_connection *connection, kw_error *error) {
-    kw_sqlite_disconnect(connection);
-    kw_status status = kw_sqlite_connect(connection, error);
+static kw_status connect_afresh(kw_sqlite_connection *connection, kw_error *error) {
+    /* Looking first errs on the safe side: a file that is replaced in between seems outdated. */
+    kw_status status = look_at_file(connection->path, &connection->file, error);
+    if (status != KW_OK) {
+        return status;
+    }
+    connection->holder.close = close_database;
+    connection->holder.slow = connection->scan != NULL;
+    if (!kw_sqlite_holder_begin(&connection->holder, &connection->file, connection->deadline)) {
+        kw_fail(error, KW_ERR_TIMEOUT,
+                "SQLite %s: older connections were still open at the deadline", connection->path);
+        return KW_ERR_TIMEOUT;
+    }
+    connection->file_settled = false;
+    status = open_database(connection, error);
     if (status == KW_OK) {
         status = take_snapshot(connection, &connection->schema_version, error);
     }
     if (status == KW_OK) {
-        status = hash_schema(connection, &connection->schema_hash, error);
-    }
-    if (status == KW_OK) {
-        status = kw_sqlite_inspect_column(connection, error);
+        status = hash_schema(connection, &connection->schema, error);
     }
     if (status != KW_OK) {
-        kw_sqlite_disconnect(connection);
+        connection->holder.unwanted = true; /* it is only half set up */
     }
     return status;
 }
 
-kw_status kw_sqlite_begin_read(kw_sqlite_connection *connection, kw_error *error) {
-    kw_status status = connection->db != NULL ? resume(connection, error) : KW_CONFLICT;
-    return status == KW_CONFLICT ? start_afresh(connection, error) : status;
+static kw_status try_to_begin(kw_sqlite_connection *connection, bool writing, kw_error *error) {
+    connection->beginning = true;
+    kw_status status = kw_sqlite_holder_resume(&connection->holder)
+                           ? resume(connection, error)
+                           : connect_afresh(connection, error);
+    if (status == KW_OK && writing) {
+        status = kw_sqlite_execute(connection, "BEGIN IMMEDIATE", error);
+    }
+    connection->beginning = false;
+    return status;
 }
 
-kw_status kw_sqlite_end_read(kw_sqlite_connection *connection, kw_status status) {
-    if (status < 0 && status != KW_ERR_TIMEOUT) {
-        kw_sqlite_disconnect(connection);
+/* A database that was copied over looks corrupt until every connection to it has closed, so that
+ * gets one more try. */
+static kw_status begin(kw_sqlite_connection *connection, bool writing, kw_error *error) {
+    for (int corrupt = 0, conflicts = 0;;) {
+        const kw_status status = try_to_begin(connection, writing, error);
+        const bool in_time = status != KW_OK && kw_now() < connection->lock_deadline;
+        if (status == KW_CONFLICT && conflicts++ > 0 && !in_time) {
+            kw_fail(error, KW_ERR_TIMEOUT, "SQLite %s: its files kept changing", connection->path);
+            kw_sqlite_disconnect(connection);
+            return KW_ERR_TIMEOUT;
+        }
+        const bool gave_way = status == KW_ERR_TIMEOUT && in_time;
+        if (status != KW_CONFLICT && !gave_way && (status != KW_ERR_CORRUPT || corrupt++ > 0)) {
+            return status;
+        }
+        connection->holder.unwanted = true;
+        kw_sqlite_end(connection, status, NULL);
     }
-    for (size_t slot = 0; connection->prepared[slot].sql != NULL; slot++) {
-        sqlite3_reset(connection->prepared[slot].statement);
+}
+
+kw_status kw_sqlite_begin_read(kw_sqlite_connection *connection, kw_error *error) {
+    return begin(connection, false, error);
+}
+
+kw_status kw_sqlite_begin_write(kw_sqlite_connection *connection, kw_error *error) {
+    return begin(connection, true, error);
+}
+
+kw_status kw_sqlite_end(kw_sqlite_connection *connection, kw_status status, kw_error *error) {
+    if (!connection->holder.busy) { /* only this thread writes it */
+        return status;
     }
+    reset_statements(connection);
+    if (connection->db != NULL && !sqlite3_get_autocommit(connection->db)) {
+        status = status == KW_OK ? kw_sqlite_execute(connection, "COMMIT", error) : status;
+        if (status != KW_OK && sqlite3_exec(connection->db, "ROLLBACK", NULL, NULL, NULL) != 0) {
+            connection->holder.unwanted = true;
+        }
+    }
+    if (connection->failure == SQLITE_CORRUPT || connection->failure == SQLITE_NOTADB) {
+        kw_sqlite_holder_replace_all(&connection->holder);
+    } else if (connection->failure != SQLITE_OK) {
+        connection->holder.unwanted = true;
+    }
+    connection->failure = SQLITE_OK;
+    kw_sqlite_holder_pause(&connection->holder);
     return status;
 }

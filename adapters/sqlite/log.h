@@ -4,30 +4,41 @@
 #define KW_SQLITE_LOG_H
 
 #include "connection.h"
+#include "table.h"
 
-/* Kinds 0 and 1 are kw_change's. These two begin a log. */
-enum { KW_SQLITE_FIRST_INSTALL = 2, KW_SQLITE_HISTORY_LOST = 3 };
+/* Kinds 0 and 1 are kw_change's. A kind may also be text, which is read as KW_SQLITE_NAMED. */
+enum { KW_SQLITE_NAMED = -1, KW_SQLITE_FIRST_INSTALL = 2, KW_SQLITE_HISTORY_LOST = 3 };
+/* The kind of an entry that holds one value of several. The last of them has the real kind. */
+#define KW_SQLITE_MORE "more"
 
 typedef struct kw_sqlite_entry {
     int64_t seq;
     int64_t tag;
     int64_t at; /* milliseconds since 1970 */
     int64_t kind;
-    sqlite3_value *key; /* valid until the log is next used */
+    bool continues; /* its kind is KW_SQLITE_MORE */
+    /* These two are valid until the log is next used. */
+    const char *name; /* for KW_SQLITE_NAMED */
+    sqlite3_value *value;
 } kw_sqlite_entry;
 
+/* The statements for one log, which the table's words own. */
+typedef struct kw_sqlite_log_sql {
+    const char *from;
+    const char *newest;
+    const char *last_loss;
+    const char *prune;
+    const char *restart;
+} kw_sqlite_log_sql;
+
+kw_status kw_sqlite_log_sql_init(kw_sqlite_log_sql *sql, kw_sqlite_table *table, kw_error *error);
+
+/* One thread's view of a log. Set the first two fields. */
 typedef struct kw_sqlite_log {
-    kw_sqlite_connection connection;
-    char *from_sql;
-    char *newest_sql;
-    char *prune_sql;
-    char *restart_sql;
+    const kw_sqlite_log_sql *sql;
+    kw_sqlite_connection *connection;
     sqlite3_stmt *rows; /* where `next` goes on */
 } kw_sqlite_log;
-
-/* Clear the log afterwards, even if this fails. */
-kw_status kw_sqlite_log_init(kw_sqlite_log *log, const kw_sqlite_table *table, kw_error *error);
-void kw_sqlite_log_clear(kw_sqlite_log *log);
 
 /* These need a snapshot, and return KW_ABSENT if there is no such entry. */
 
@@ -36,14 +47,15 @@ kw_status kw_sqlite_log_seek(kw_sqlite_log *log, int64_t seq, kw_sqlite_entry *e
                              kw_error *error);
 kw_status kw_sqlite_log_next(kw_sqlite_log *log, kw_sqlite_entry *entry, kw_error *error);
 kw_status kw_sqlite_log_newest(kw_sqlite_log *log, kw_sqlite_entry *entry, kw_error *error);
-/* The newest entry from before `time`, or the oldest if there is none. Its key is not valid. */
-kw_status kw_sqlite_log_before(kw_sqlite_log *log, int64_t time, kw_sqlite_entry *entry,
-                               kw_error *error);
+/* The newest entry from before `time`, or the oldest if there is none. */
+kw_status kw_sqlite_log_before(kw_sqlite_log *log, int64_t time, int64_t *seq, kw_error *error);
+/* Moves `seq` on to the last entry after it that says that history was lost, if one is near. */
+kw_status kw_sqlite_log_skip_losses(kw_sqlite_log *log, int64_t *seq, kw_error *error);
 
-/* These write, so the connection must not be reading. */
+/* These two are transactions of their own. */
 
-/* Drops up to `limit` of the entries before `seq`. KW_ABSENT if that was all of them. */
-kw_status kw_sqlite_log_prune(kw_sqlite_log *log, int64_t seq, int limit, kw_error *error);
+/* Drops a batch of the entries before `seq`. KW_ABSENT if that was all of them. */
+kw_status kw_sqlite_log_prune(kw_sqlite_log *log, int64_t seq, kw_error *error);
 /* Gives a log that someone emptied a first entry again. */
 kw_status kw_sqlite_log_restart(kw_sqlite_log *log, kw_error *error);
 

@@ -1,63 +1,27 @@
-#include "common/pool.h"
-#include "connection.h"
+/* The source: opening it, and loading rows on pooled connections. */
+#include "pool.h"
+#include "reads.h"
 #include "scan.h"
-#include "spelling.h"
 
 #include <stdlib.h>
 
 typedef struct sqlite_source {
-    kw_sqlite_speller speller; /* first, so that the source's context is also a speller */
+    kw_sqlite_keys keys; /* first, so that the source's context is also that of its `spell` */
     kw_source interface;
     kw_sqlite_table table;
-    kw_pool *pool;
-    char *load_sql;
-    char *identity;
+    kw_sqlite_pool *pool;
+    const char *load_sql;
+    _Atomic uint64_t checked_schema; /* the last under which the keys' rules still held */
 } sqlite_source;
 
-/* The connection opens its file at its first read. */
-static kw_status new_connection(void *context, kw_instant deadline, void **made, kw_error *error) {
-    (void)deadline;
-    sqlite_source *source = context;
-    kw_sqlite_connection *connection = calloc(1, sizeof *connection);
-    if (connection == NULL) {
-        return kw_sql_out_of_memory(error);
-    }
-    connection->table = &source->table;
-    connection->expected = &source->speller.equality;
-    *made = connection;
-    return KW_OK;
-}
-
-static void free_connection(void *context, void *connection) {
-    (void)context;
-    kw_sqlite_disconnect(connection);
-    free(connection);
-}
-
-static int bind_key(const sqlite_source *source, sqlite3_stmt *statement, const kw_load *load) {
-    if (source->interface.key_kind == KW_KEY_INT64) {
-        return sqlite3_bind_int64(statement, 1, load->integer);
-    }
-    const void *key = load->key.length > 0 ? load->key.data : ""; /* NULL would bind a NULL */
-    switch (source->table.options.binding) {
-    case KW_SQLITE_BIND_INTEGER: return sqlite3_bind_int64(statement, 1, strtoll(key, NULL, 10));
-    case KW_SQLITE_BIND_BLOB:
-        return sqlite3_bind_blob64(statement, 1, key, load->key.length, SQLITE_STATIC);
-    default:
-        return sqlite3_bind_text64(statement, 1, key, load->key.length, SQLITE_STATIC, SQLITE_UTF8);
-    }
-}
-
 static kw_status load_row(const sqlite_source *source, kw_sqlite_connection *connection,
-                          kw_load *load, kw_error *error) {
-    sqlite3_stmt *statement;
-    kw_status status = kw_sqlite_prepare(connection, source->load_sql, &statement, error);
-    if (status != KW_OK) {
-        return status;
+                          sqlite3_stmt *statement, kw_load *load, kw_error *error) {
+    sqlite3_reset(statement);
+    const int code = kw_sqlite_bind_key(&source->keys, statement, load->key);
+    if (code != SQLITE_OK) {
+        return code == SQLITE_NOTFOUND ? KW_ABSENT : kw_sqlite_fail(connection, code, error);
     }
-    int code = bind_key(source, statement, load);
-    status = code == SQLITE_OK ? kw_sqlite_step(connection, statement, error)
-                               : kw_sqlite_fail(connection, code, error);
+    const kw_status status = kw_sqlite_step(connection, statement, error);
     if (status != KW_OK) {
         return status;
     }
@@ -67,21 +31,36 @@ static kw_status load_row(const sqlite_source *source, kw_sqlite_connection *con
     return kept ? KW_OK : kw_sql_out_of_memory(error);
 }
 
+static kw_status begin_loading(sqlite_source *source, kw_sqlite_connection *connection,
+                               sqlite3_stmt **statement, kw_error *error) {
+    kw_status status = kw_sqlite_begin_read(connection, error);
+    if (status == KW_OK && connection->schema != source->checked_schema) {
+        kw_sqlite_key_rules rules;
+        status =
+            kw_sqlite_inspect_key(connection, &source->table, &source->keys.rules, &rules, error);
+        if (status == KW_OK) {
+            source->checked_schema = connection->schema;
+        }
+    }
+    return status == KW_OK ? kw_sqlite_prepare(connection, source->load_sql, statement, error)
+                           : status;
+}
+
 /* Loads them all from one snapshot. Returns a failure, or else the answer for the last. */
 static kw_status load_rows(sqlite_source *source, kw_load *const *loads, size_t count,
                            kw_error *error) {
-    void *connection;
-    kw_status status = kw_pool_take(source->pool, loads[0]->deadline, &connection, error);
+    kw_sqlite_connection *connection;
+    kw_status status = kw_sqlite_take(source->pool, loads[0]->deadline, &connection, error);
     if (status != KW_OK) {
         return status;
     }
-    kw_sqlite_set_deadline(connection, loads[0]->deadline);
-    status = kw_sqlite_begin_read(connection, error);
+    sqlite3_stmt *statement = NULL;
+    status = begin_loading(source, connection, &statement, error);
     for (size_t i = 0; i < count && status >= 0; i++) {
-        status = load_row(source, connection, loads[i], error);
+        status = load_row(source, connection, statement, loads[i], error);
     }
-    kw_sqlite_end_read(connection, status);
-    kw_pool_give(source->pool, connection, true);
+    kw_sqlite_end(connection, status, error);
+    kw_sqlite_give(source->pool, connection);
     return status;
 }
 
@@ -96,7 +75,7 @@ static kw_status load_many(void *context, kw_load *const *loads, size_t count, k
 
 static kw_status count_keys(void *context, kw_scan *scan, uint64_t *keys, kw_error *error) {
     sqlite_source *source = context;
-    return kw_sqlite_scan(&source->table, &source->speller, scan, keys, error);
+    return kw_sqlite_scan(&source->table, &source->keys, scan, keys, error);
 }
 
 static kw_status scan_keys(void *context, kw_scan *scan, kw_error *error) {
@@ -104,39 +83,39 @@ static kw_status scan_keys(void *context, kw_scan *scan, kw_error *error) {
 }
 
 static kw_status spell_as_told(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
-    const kw_sqlite_options *options = &((sqlite_source *)context)->table.options;
+    const kw_sql_options *options = &((sqlite_source *)context)->table.options;
     return options->spell(options->spell_context, key, scratch, canonical);
 }
 
 static void close_source(void *context) {
     sqlite_source *source = context;
-    kw_pool_close(source->pool);
-    kw_sqlite_speller_clear(&source->speller);
+    kw_shared_close(source->pool);
+    kw_sqlite_keys_clear(&source->keys);
     kw_sqlite_table_clear(&source->table);
-    sqlite3_free(source->load_sql);
-    sqlite3_free(source->identity);
     free(source);
 }
 
-/* The line breaks end any comment in the caller's SQL. */
 static kw_status check_load_sql(sqlite_source *source, kw_sqlite_connection *connection,
                                 kw_error *error) {
-    const kw_sqlite_table *table = &source->table;
-    source->load_sql =
-        sqlite3_mprintf("SELECT (%s\n) FROM \"%w\" WHERE \"%w\" = :keyweir_key AND (%s\n)",
-                        table->value != NULL ? table->value : "NULL", table->name, table->key,
-                        table->condition != NULL ? table->condition : "1");
-    if (source->load_sql == NULL) {
-        return kw_sql_out_of_memory(error);
-    }
+    kw_sqlite_table *table = &source->table;
+    const kw_sql_options *options = &table->options;
+    kw_sql_list(&table->words, "match", options->key_columns, options->key_parts,
+                options->key_expression != NULL ? "<key> = :keyweir_key"
+                                                : "<column> = :keyweir_<n>",
+                " AND ");
+    source->load_sql = kw_sql_expand(&table->words, NULL,
+                                     "SELECT <value> FROM <table> WHERE <match> AND <condition>");
     sqlite3_stmt *statement;
-    kw_status status = kw_sqlite_prepare(connection, source->load_sql, &statement, error);
+    kw_status status = kw_sql_words_check(&table->words, error);
+    if (status == KW_OK) {
+        status = kw_sqlite_prepare(connection, source->load_sql, &statement, error);
+    }
     if (status == KW_ERR_IO) {
         return kw_fail(error, KW_ERR_INVALID, "SQLite %s: value_expression or row_condition: %s",
                        table->path, sqlite3_errmsg(connection->db));
     }
-    if (status == KW_OK &&
-        (sqlite3_bind_parameter_count(statement) != 1 || sqlite3_column_count(statement) != 1)) {
+    if (status == KW_OK && ((size_t)sqlite3_bind_parameter_count(statement) != options->key_parts ||
+                            sqlite3_column_count(statement) != 1)) {
         return kw_fail(error, KW_ERR_INVALID,
                        "SQLite %s: value_expression and row_condition must each be one expression, "
                        "with no parameters",
@@ -145,76 +124,124 @@ static kw_status check_load_sql(sqlite_source *source, kw_sqlite_connection *con
     return status;
 }
 
-static kw_status read_schema(sqlite_source *source, kw_error *error) {
-    kw_sqlite_connection connection = {.table = &source->table};
-    kw_sqlite_set_deadline(&connection, kw_now() + KW_SQLITE_PATIENCE);
-    kw_status status = kw_sqlite_begin_read(&connection, error);
-    if (status == KW_OK) {
-        status = check_load_sql(source, &connection, error);
+/* The condition decides which keys a scan lists, and SQLite's version how a long real is spelled.
+ * Release 1.0 left rows out for some conditions with a subquery, so those get another identity. */
+static const char *make_identity(sqlite_source *source, kw_sqlite_reach reach) {
+    kw_sqlite_table *table = &source->table;
+    const kw_sql_options *options = &table->options;
+    kw_sql_words *words = &table->words;
+    const char *identity = kw_sql_format(
+        words, NULL, "sqlite %s %s %s where %s", kw_sql_literal(words, NULL, table->path),
+        kw_sql_literal(words, NULL, options->table), kw_sql_literal(words, NULL, options->key_name),
+        options->row_condition != NULL ? kw_sql_literal(words, NULL, options->row_condition)
+                                       : "NULL");
+    for (size_t i = 0; i < options->key_parts; i++) {
+        const kw_sqlite_equality equality = source->keys.rules.equality[i];
+        const bool versioned = equality.numbers == KW_SQLITE_MIXED_NUMBERS;
+        identity = kw_sql_format(words, NULL, "%s spelling %d.%d.%d.%d.%d.%d", identity,
+                                 options->spell != NULL, source->keys.rules.binding[i],
+                                 equality.numbers, equality.collation, equality.utf16,
+                                 versioned ? sqlite3_libversion_number() : 0);
     }
-    kw_sqlite_disconnect(&connection);
+    return kw_sql_format(words, NULL, "%s%s", identity,
+                         reach == KW_SQLITE_READS_OTHER_ROWS ? " every row" : "");
+}
+
+/* A view may be over the table that the feed follows, under any names, so it is given none. */
+static kw_status describe(sqlite_source *source, kw_sqlite_connection *connection,
+                          kw_error *error) {
+    kw_sqlite_table *table = &source->table;
+    kw_source *interface = &source->interface;
+    const bool is_table = source->keys.rules.in_ordinary_table;
+    kw_sqlite_reach reach = KW_SQLITE_READS_ANYTHING;
+    kw_sqlite_warnings warnings = {0};
+    kw_status status = kw_sqlite_find_warnings(connection, table, &table->words, &warnings, error);
+    if (status == KW_OK && is_table) {
+        status = kw_sqlite_reach_of_condition(connection, table, &reach, error);
+    }
+    if (status == KW_OK && is_table) {
+        status = kw_sqlite_name_key(connection, table, &interface->table, &interface->key, error);
+    }
+    interface->identity = make_identity(source, reach);
+    interface->warning = is_table ? warnings.undeclared : NULL;
+    if (warnings.second_copy != NULL) {
+        interface->warning = interface->warning == NULL
+                                 ? warnings.second_copy
+                                 : kw_sql_format(&table->words, NULL, "%s %s", warnings.second_copy,
+                                                 interface->warning);
+    }
+    return status == KW_OK ? kw_sql_words_check(&table->words, error) : status;
+}
+
+static kw_status read_schema(sqlite_source *source, kw_error *error) {
+    kw_sqlite_connection *connection;
+    kw_status status =
+        kw_sqlite_take(source->pool, kw_now() + KW_SQLITE_PATIENCE, &connection, error);
     if (status != KW_OK) {
         return status;
     }
-    return kw_sqlite_speller_init(&source->speller, connection.column.equality,
-                                  source->table.options.binding, error);
-}
-
-/* The condition decides which keys a scan lists, and SQLite's version how a long real is spelled.
- */
-static char *make_identity(const kw_sqlite_table *table, kw_sqlite_equality equality) {
-    bool versioned = equality.numbers == KW_SQLITE_MIXED_NUMBERS;
-    return sqlite3_mprintf("sqlite %Q %Q %Q where %Q spelling %d.%d.%d.%d.%d.%d", table->path,
-                           table->name, table->key, table->condition, table->options.spell != NULL,
-                           table->options.binding, equality.numbers, equality.collation,
-                           equality.utf16, versioned ? sqlite3_libversion_number() : 0);
-}
-
-static kw_key_kind choose_key_kind(const kw_sqlite_options *options, kw_sqlite_equality equality) {
-    if (options->spell != NULL || equality.numbers != KW_SQLITE_NO_NUMBERS ||
-        equality.collation != KW_SQLITE_BINARY || equality.utf16) {
-        return KW_KEY_CUSTOM;
+    status = kw_sqlite_begin_read(connection, error);
+    if (status == KW_OK) {
+        source->checked_schema = connection->schema;
+        status =
+            kw_sqlite_inspect_key(connection, &source->table, NULL, &source->keys.rules, error);
     }
-    return options->binding == KW_SQLITE_BIND_INTEGER ? KW_KEY_INT64 : KW_KEY_BYTES;
+    if (status == KW_OK) {
+        status = check_load_sql(source, connection, error);
+    }
+    if (status == KW_OK) {
+        status = describe(source, connection, error);
+    }
+    kw_sqlite_end(connection, status, error);
+    kw_sqlite_give(source->pool, connection);
+    return status;
+}
+
+static void choose_spelling(sqlite_source *source) {
+    const kw_sqlite_table *table = &source->table;
+    const kw_sqlite_equality equality = source->keys.rules.equality[0];
+    kw_source *interface = &source->interface;
+    interface->key_kind = KW_KEY_CUSTOM;
+    if (table->options.spell != NULL) {
+        interface->spell = spell_as_told;
+    } else if (table->options.key_parts > 1) {
+        interface->spell = kw_sqlite_spell_parts;
+    } else if (equality.numbers != KW_SQLITE_NO_NUMBERS || equality.collation != KW_SQLITE_BINARY ||
+               equality.utf16) {
+        interface->spell = kw_sqlite_spell;
+        interface->integer_keys = equality.numbers != KW_SQLITE_NO_NUMBERS;
+    } else if (table->binding == KW_SQLITE_BIND_UNSIGNED) {
+        interface->key_kind = KW_KEY_UINT64;
+    } else {
+        interface->key_kind =
+            table->binding == KW_SQLITE_BIND_INTEGER ? KW_KEY_INT64 : KW_KEY_BYTES;
+    }
 }
 
 static kw_status set_up(sqlite_source *source, kw_error *error) {
-    const kw_sqlite_options *options = &source->table.options;
-    kw_status status = read_schema(source, error);
-    if (status != KW_OK) {
-        return status;
-    }
-    source->identity = make_identity(&source->table, source->speller.equality);
-    if (source->identity == NULL) {
-        return kw_sql_out_of_memory(error);
-    }
-    kw_key_kind kind = choose_key_kind(options, source->speller.equality);
-    kw_spell_fn *spell = options->spell != NULL ? spell_as_told : kw_sqlite_spell;
-    bool has_values = source->table.value != NULL;
+    const bool has_values = source->table.options.value_expression != NULL;
     source->interface = (kw_source){.size = sizeof(kw_source),
                                     .context = source,
-                                    .key_kind = kind,
-                                    .spell = kind == KW_KEY_CUSTOM ? spell : NULL,
-                                    .identity = source->identity,
                                     .load = has_values ? load_one : NULL,
                                     .load_many = has_values ? load_many : NULL,
                                     .scan = scan_keys,
                                     .count = count_keys,
                                     .close = close_source};
-    kw_pool_settings settings = {.name = "SQLite",
-                                 .max_connections = options->max_connections,
-                                 .max_idle = options->max_idle,
-                                 .max_wait = options->max_wait,
-                                 .context = source,
-                                 .connect = new_connection,
-                                 .disconnect = free_connection};
-    return kw_pool_open(&source->pool, &settings, error);
+    kw_status status = kw_sqlite_pool_open(&source->pool, &source->table, NULL, error);
+    if (status == KW_OK) {
+        status = read_schema(source, error);
+    }
+    if (status != KW_OK) {
+        return status;
+    }
+    choose_spelling(source);
+    return kw_sqlite_keys_init(&source->keys, source->table.options.key_parts, error);
 }
 
 kw_status kw_sqlite_source_open(kw_source **source, const kw_sqlite_options *options,
                                 kw_error *error) {
-    if (source == NULL) {
-        return kw_fail(error, KW_ERR_INVALID, "kw_sqlite_source_open: source is NULL");
+    if (kw_sql_need(source, __func__, "source", error) != KW_OK) {
+        return KW_ERR_INVALID;
     }
     *source = NULL;
     sqlite_source *made = calloc(1, sizeof *made);

@@ -1,7 +1,6 @@
 #include "spelling.h"
 
 #include "number.h"
-#include "table.h"
 
 #include <float.h>
 #include <math.h>
@@ -16,18 +15,33 @@ enum { MAX_STEPS = 24 };
 
 _Static_assert(KW_SQLITE_NUMBER_SIZE <= KW_SPELL_SLACK, "a number must fit any key's scratch");
 
-kw_status kw_sqlite_speller_init(kw_sqlite_speller *speller, kw_sqlite_equality equality,
-                                 kw_sqlite_binding binding, kw_error *error) {
-    *speller = (kw_sqlite_speller){
-        .equality = equality, .binding = binding, .lock = PTHREAD_MUTEX_INITIALIZER};
+static const char conversion_sql[] = "SELECT CAST(?1 AS REAL), ?1, CAST(7 AS INTEGER) = ?1";
+
+static int open_private_database(kw_sqlite_speller *speller) {
     int code = sqlite3_open_v2(":memory:", &speller->db, SQLITE_OPEN_READWRITE, NULL);
-    if (code == SQLITE_OK && equality.utf16) {
+    if (code == SQLITE_OK && speller->equality.utf16) {
         code = sqlite3_exec(speller->db, "PRAGMA encoding = 'UTF-16'", NULL, NULL, NULL);
     }
     if (code == SQLITE_OK) {
-        code = sqlite3_prepare_v2(speller->db, "SELECT CAST(?1 AS REAL), ?1", -1,
-                                  &speller->conversion, NULL);
+        code = sqlite3_prepare_v2(speller->db, conversion_sql, -1, &speller->conversion, NULL);
     }
+    if (code == SQLITE_OK) {
+        code = sqlite3_bind_text(speller->conversion, 1, "7\0x", 3, SQLITE_STATIC);
+    }
+    if (code == SQLITE_OK) {
+        speller->number_ends_at_nul = sqlite3_step(speller->conversion) == SQLITE_ROW &&
+                                      sqlite3_column_int(speller->conversion, 2);
+        code = sqlite3_reset(speller->conversion);
+    }
+    return code;
+}
+
+kw_status kw_sqlite_speller_init(kw_sqlite_speller *speller, kw_sqlite_equality equality,
+                                 kw_sqlite_binding binding, kw_error *error) {
+    *speller = (kw_sqlite_speller){.equality = equality, .binding = binding};
+    kw_sqlite_lock_process();
+    const int code = open_private_database(speller);
+    kw_sqlite_unlock_process();
     if (code != SQLITE_OK) {
         return kw_fail(error, code == SQLITE_NOMEM ? KW_ERR_MEMORY : KW_ERR_IO, "SQLite: %s",
                        sqlite3_errstr(code));
@@ -36,13 +50,15 @@ kw_status kw_sqlite_speller_init(kw_sqlite_speller *speller, kw_sqlite_equality 
 }
 
 void kw_sqlite_speller_clear(kw_sqlite_speller *speller) {
+    kw_sqlite_lock_process();
     sqlite3_finalize(speller->conversion);
     sqlite3_close(speller->db);
+    kw_sqlite_unlock_process();
 }
 
 /* Takes the lock, whatever it returns. */
 static bool begin_conversion(kw_sqlite_speller *speller, kw_bytes text) {
-    pthread_mutex_lock(&speller->lock);
+    kw_sqlite_lock_process();
     return sqlite3_bind_text64(speller->conversion, 1, text.data, text.length, SQLITE_STATIC,
                                SQLITE_UTF8) == SQLITE_OK &&
            sqlite3_step(speller->conversion) == SQLITE_ROW;
@@ -51,7 +67,7 @@ static bool begin_conversion(kw_sqlite_speller *speller, kw_bytes text) {
 static void end_conversion(kw_sqlite_speller *speller) {
     sqlite3_reset(speller->conversion);
     sqlite3_clear_bindings(speller->conversion);
-    pthread_mutex_unlock(&speller->lock);
+    kw_sqlite_unlock_process();
 }
 
 static kw_status read_real(kw_sqlite_speller *speller, kw_bytes text, double *real) {
@@ -189,7 +205,7 @@ static kw_status spell_text(kw_sqlite_speller *speller, kw_bytes key, char *scra
         /* Past a NUL, NOCASE compares only the lengths. */
         size_t i = 0;
         for (; i < key.length && text[i] != '\0'; i++) {
-            scratch[i] = kw_sqlite_lower(text[i]);
+            scratch[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] + ('a' - 'A') : text[i]);
         }
         memset(scratch + i, 0, key.length - i);
         key.data = scratch;
@@ -204,8 +220,12 @@ __attribute__((noinline)) static kw_status spell_any(kw_sqlite_speller *speller,
     kw_sqlite_number number;
     bool may_be_number = speller->equality.numbers != KW_SQLITE_NO_NUMBERS && key.length > 0 &&
                          *(const unsigned char *)key.data <= '9';
-    if (may_be_number && kw_sqlite_number_parse(&number, key)) {
-        return spell_number(speller, &number, key, scratch, canonical);
+    kw_bytes digits = key;
+    if (may_be_number && speller->number_ends_at_nul) {
+        digits.length = strnlen(key.data, key.length);
+    }
+    if (may_be_number && kw_sqlite_number_parse(&number, digits)) {
+        return spell_number(speller, &number, digits, scratch, canonical);
     }
     return holds_only_integers(speller) ? KW_ABSENT : spell_text(speller, key, scratch, canonical);
 }
@@ -221,11 +241,14 @@ kw_status kw_sqlite_spell(void *context, kw_bytes key, char *scratch, kw_bytes *
 kw_status kw_sqlite_key_of_value(kw_sqlite_speller *speller, sqlite3_value *value, char *room,
                                  kw_bytes *key) {
     int type = sqlite3_value_type(value);
-    if (type == SQLITE_NULL || (type == SQLITE_BLOB) != (speller->binding == KW_SQLITE_BIND_BLOB)) {
+    if (type == SQLITE_NULL) {
         return KW_ABSENT;
     }
     if (type == SQLITE_INTEGER) {
-        *key = kw_decimal_signed(sqlite3_value_int64(value), room);
+        const int64_t integer = sqlite3_value_int64(value);
+        *key = speller->binding == KW_SQLITE_BIND_UNSIGNED
+                   ? kw_decimal_unsigned((uint64_t)integer, room)
+                   : kw_decimal_signed(integer, room);
         return KW_OK;
     }
     if (type == SQLITE_FLOAT) {

@@ -2,16 +2,29 @@ if(NOT TARGET keyweir::sqlite)
   message(FATAL_ERROR "The tests need SQLite 3.37 or later")
 endif()
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+add_compile_definitions(SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 
 add_library(sqlite_fixture OBJECT fixture.c)
 keyweir_compile_settings(sqlite_fixture)
-target_link_libraries(sqlite_fixture PUBLIC test_support keyweir::sqlite PkgConfig::SQLITE)
+target_link_libraries(sqlite_fixture PUBLIC test_support test_sql keyweir::sqlite PkgConfig::SQLITE)
 
-foreach(part conformance source spelling feed)
+foreach(part conformance source spelling feed schema guest tables)
   keyweir_add_test(sqlite_${part} SOURCES ${part}_test.c LINK sqlite_fixture)
 endforeach()
-target_compile_definitions(test_sqlite_feed PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 
 include(../support/failing_allocator.cmake)
 keyweir_add_test(sqlite_allocation SOURCES allocation_test.c fixture.c
-                 LINK keyweir_sqlite_objects keyweir::keyweir failing_allocator)
+                 LINK keyweir_sqlite_objects keyweir::keyweir test_sql failing_allocator)
+
+# An application that carries its own SQLite: hidden, and exported as docs/sqlite.md says. A static
+# adapter always uses the application's copy.
+if(BUILD_SHARED_LIBS)
+  find_library(SQLITE_ARCHIVE libsqlite3.a REQUIRED)
+  foreach(copy hidden exported)
+    keyweir_add_test(sqlite_${copy}_copy SOURCES copy_test.c
+      LINK -Wl,--whole-archive ${SQLITE_ARCHIVE} -Wl,--no-whole-archive keyweir::sqlite ${CMAKE_DL_LIBS})
+  endforeach()
+  target_compile_definitions(test_sqlite_hidden_copy PRIVATE HIDDEN_COPY)
+  target_link_options(test_sqlite_hidden_copy PRIVATE LINKER:--exclude-libs,ALL)
+  target_link_options(test_sqlite_exported_copy PRIVATE -rdynamic)
+endif()

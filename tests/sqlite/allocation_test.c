@@ -94,14 +94,14 @@ static void use_feed(void *unused) {
 }
 
 /* An install is whole or leaves nothing. */
-static void install(void *unused) {
+static void try_to_install(void *unused) {
     (void)unused;
     kw_status status = kw_sqlite_feed_install(&options, &error);
     check(status, 0);
     int left = countdown;
     countdown = 0;
     int64_t objects = query_number("SELECT count(*) FROM sqlite_schema WHERE name GLOB 'keyweir*'");
-    assert_true(objects == 4 || (objects == 0 && status != KW_OK));
+    assert_true(objects == 6 || (objects == 0 && status != KW_OK));
     if (objects != 0) {
         assert_ok(kw_sqlite_feed_uninstall(&options, &error), &error);
     }
@@ -111,16 +111,16 @@ static void install(void *unused) {
 /* Most of SQLite's allocations are its parser's, so a stride keeps this quick. */
 static void sweep_sqlite(void (*scenario)(void *), int stride) {
     for (int nth = 1; countdown == 0; nth += stride) {
-        sqlite3_close(db);
+        close_session();
         sqlite3_int64 before = sqlite3_memory_used();
-        assert_int_equal(sqlite3_open(db_path, &db), SQLITE_OK);
+        open_session();
         countdown = nth;
         scenario(NULL);
         int left = countdown;
         countdown = 0;
-        sqlite3_close(db);
+        close_session();
         assert_int_equal(sqlite3_memory_used(), before);
-        assert_int_equal(sqlite3_open(db_path, &db), SQLITE_OK);
+        open_session();
         countdown = left;
     }
     countdown = 0;
@@ -131,13 +131,39 @@ static void every_allocation_may_fail(void **state) {
     run_sql("PRAGMA encoding = 'UTF-16'");
     create_items("NUMERIC COLLATE NOCASE PRIMARY KEY");
     options.row_condition = "value NOTNULL";
-    sweep_sqlite(install, 5 * stride);
+    sweep_sqlite(try_to_install, 5 * stride);
     assert_ok(kw_sqlite_feed_install(&options, &error), &error);
     run_sql("INSERT INTO items VALUES ('Pen', 'Pen'), (1.5, 'real')");
     allocator_sweep(use_source, NULL);
     allocator_sweep(use_feed, NULL);
     sweep_sqlite(use_source, stride);
     sweep_sqlite(use_feed, stride);
+}
+
+static void ask_for_status(void *unused) {
+    (void)unused;
+    kw_feed_status status = KW_FEED_STATUS_INIT;
+    const kw_status read = kw_sqlite_feed_status(&status, &options, &error);
+    check(read, 0);
+    assert_true(read != KW_OK || status.sound);
+}
+
+/* One key comes from the table's own expression, and one from the dependency's query. */
+static void every_allocation_for_a_joined_table_may_fail(void **state) {
+    int stride = *(int *)*state;
+    static const char *const columns[] = {"a", "b"};
+    create_items("TEXT");
+    run_sql("CREATE TABLE parts(a, b)");
+    options.key_expression = "trim(id)";
+    options.share_connections = true;
+    options.depends_on = &(kw_dependency){
+        .table = "parts", .columns = columns, .column_count = 2, .query = "SELECT $1 || $2"};
+    options.depends_on_count = 1;
+    install();
+    run_sql("INSERT INTO items VALUES (' Pen', 'Pen'); INSERT INTO parts VALUES ('P', 'en')");
+    allocator_sweep(use_feed, NULL);
+    allocator_sweep(ask_for_status, NULL);
+    sweep_sqlite(use_feed, 3 * stride);
 }
 
 /* Takes another stride as its argument. */
@@ -148,7 +174,11 @@ int main(int count, char **arguments) {
     failing.xMalloc = failing_malloc;
     failing.xRealloc = failing_realloc;
     sqlite3_config(SQLITE_CONFIG_MALLOC, &failing);
-    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate_setup_teardown(
-        every_allocation_may_fail, fixture_set_up, fixture_tear_down, &stride)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate_setup_teardown(every_allocation_may_fail, fixture_set_up,
+                                                 fixture_tear_down, &stride),
+        cmocka_unit_test_prestate_setup_teardown(every_allocation_for_a_joined_table_may_fail,
+                                                 fixture_set_up, fixture_tear_down, &stride),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

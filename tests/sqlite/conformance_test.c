@@ -33,10 +33,6 @@ static void clean_up(void) {
     fixture_tear_down(NULL);
 }
 
-static void install(void) {
-    assert_ok(kw_sqlite_feed_install(&options, &error), &error);
-}
-
 static void set_up_log(void) {
     fixture_set_up(NULL);
     create_items("TEXT PRIMARY KEY");
@@ -52,6 +48,11 @@ static kw_feed *open_another_feed(void) {
     kw_feed *opened;
     assert_ok(kw_sqlite_feed_open(&opened, &options, &error), &error);
     return opened;
+}
+
+static kw_feed *open_shared_feed(void) {
+    options.share_connections = options.publish_changes = true;
+    return open_another_feed();
 }
 
 static void lose_history(void) {
@@ -86,5 +87,8 @@ int main(void) {
     log.name = "SQLite feed, WAL";
     log.set_up = set_up_log_with_wal;
     log.stall = NULL; /* no writer holds up a reader */
+    failures += feed_conformance_run(&log);
+    log.name = "SQLite feed, shared and publishing";
+    log.open = open_shared_feed;
     return failures + feed_conformance_run(&log);
 }

@@ -7,53 +7,6 @@
 
 #define INSERT_TRIGGER "keyweir:items:id:insert"
 
-static void install(void) {
-    assert_ok(kw_sqlite_feed_install(&options, &error), &error);
-}
-
-static void follow(void) {
-    open_feed();
-    assert_caught_up(&reader, feed);
-}
-
-static void follow_new_table(const char *key_declaration) {
-    create_items(key_declaration);
-    install();
-    follow();
-}
-
-/* Expects these keys and no others, as in "1 -2" for a write of 1 and a delete of 2. */
-static void assert_changes(const char *expected) {
-    assert_caught_up(&reader, feed);
-    char seen[200] = "";
-    for (size_t i = 0; i < reader.keys.count; i++) {
-        snprintf(seen + strlen(seen), sizeof seen - strlen(seen), "%s%s%s", i > 0 ? " " : "",
-                 key_list_has_bytes(&reader.deleted, reader.keys.keys[i]) ? "-" : "",
-                 (const char *)reader.keys.keys[i].data);
-    }
-    assert_string_equal(seen, expected);
-}
-
-static void assert_broken(const char *cause) {
-    assert_true(record_poll(&reader, feed) < 0);
-    assert_int_equal(reader.poll.outcome, KW_POLL_BROKEN);
-    assert_contains(reader.error.message, cause);
-}
-
-static void assert_gap_then_follows(void) {
-    assert_gap(&reader, feed);
-    run_sql("INSERT INTO items(id) VALUES (999)");
-    assert_changes("999");
-}
-
-static int64_t log_length(void) {
-    return query_number("SELECT count(*) FROM " LOG);
-}
-
-static void age_log(int minutes) {
-    run_sql("UPDATE " LOG " SET at = at - %d * 60000", minutes);
-}
-
 static void every_kind_of_write_shows(void **state) {
     (void)state;
     follow_new_table("INTEGER PRIMARY KEY");
@@ -272,37 +225,49 @@ static void tables_share_a_file_in_peace(void **state) {
     assert_changes("5");
 }
 
-static void pruning_keeps_the_retention_and_quiet_cursors(void **state) {
+static void writers_prune_and_keep_the_retention_and_quiet_cursors(void **state) {
     (void)state;
     follow_new_table("INT");
-    insert_range(1, 20000);
+    insert_range(1, 3000);
     assert_caught_up(&reader, feed);
     age_log(2);
-    recorded_poll quiet = {.cursor_length = reader.cursor_length};
-    memcpy(quiet.cursor, reader.cursor, sizeof quiet.cursor);
     insert_range(1, 2);
     age_log(59);
 
-    follow();
-    assert_in_range(log_length(), 4, 10000);
-    assert_changes("");
-    assert_int_equal(log_length(), 3);
-    assert_caught_up(&quiet, feed);
-    assert_int_equal(quiet.keys.count, 2);
-    recorded_poll_clear(&quiet);
+    insert_range(1, 16);
+    assert_in_range(log_length(), 1900, 2100); /* no one write pays for it all */
+    insert_range(1, 48);
+    assert_int_equal(log_length(), 1 + 2 + 64);
+    assert_caught_up(&reader, feed);
+    assert_int_equal(reader.keys.count, 2 + 64);
 }
 
-static void pruning_does_not_wait_for_a_writer(void **state) {
+static void an_install_changes_the_retention_only_if_it_has_one(void **state) {
     (void)state;
-    options.retention = KW_MILLISECONDS(60);
     follow_new_table("INT");
+    options.retention = KW_MINUTES(5);
+    assert_contains(feed_status()->unseen, "another retention");
+    install();
+    options.retention = 0;
+    install();
     insert_range(1, 3);
+    assert_changes("1 2 3");
+    age_log(6);
+    insert_range(1, 16);
+    assert_int_equal(log_length(), 17);
+}
+
+static void the_feed_prunes_a_log_of_the_first_release_and_waits_for_no_writer(void **state) {
+    (void)state;
+    create_as_first_release();
+    insert_range(11, 20000);
     age_log(1);
+    options.retention = KW_SECONDS(1);
     run_sql("BEGIN IMMEDIATE");
     reader.timeout = KW_MINUTES(60);
     follow();
     run_sql("COMMIT");
-    assert_int_equal(log_length(), 4);
+    assert_int_equal(log_length(), 6 + 19990);
     assert_eventually(drain_feed(&reader, feed) == KW_POLL_CAUGHT_UP && log_length() == 1);
 }
 
@@ -331,15 +296,6 @@ static void a_start_replays_just_the_history(void **state) {
     assert_in_range(start_with_history(30), 0, KW_MINUTES(1));
 }
 
-static kw_status get_fresh(const char *key) {
-    kw_call call = patient_call;
-    call.flags = KW_FRESH;
-    kw_result result;
-    kw_status status = kw_get(guard, key, strlen(key), &call, &result, &error);
-    kw_result_release(&result);
-    return status;
-}
-
 static void a_guard_keeps_up_with_outside_writers(void **state) {
     (void)state;
     create_items("INTEGER PRIMARY KEY");
@@ -360,20 +316,59 @@ static void a_guard_keeps_up_with_outside_writers(void **state) {
     assert_ok(get_fresh("8"), &error);
 }
 
-static void the_stored_sample_opens(void **state) {
-    (void)state;
-    const char *read_sample = ".read '" SAMPLES "/change_log_v1.sql'";
-    run_program((const char *[]){"sqlite3", "-bail", db_path, read_sample, NULL});
+static void set_cursor(const char *before_inode, const char *after_inode) {
     struct stat file;
     assert_int_equal(stat(db_path, &file), 0);
     reader.cursor_length =
-        (size_t)snprintf(reader.cursor, sizeof reader.cursor,
-                         "sqlite1:0000000000000002:ffffffffffffff9a:0000000000000000:%016" PRIx64,
-                         (uint64_t)file.st_ino);
+        (size_t)snprintf(reader.cursor, sizeof reader.cursor, "%s:%016" PRIx64 "%s", before_inode,
+                         (uint64_t)file.st_ino, after_inode);
+}
+
+#define FIRST_CURSOR "sqlite1:0000000000000002:ffffffffffffff9a:0000000000000000"
+
+static void the_stored_sample_opens(void **state) {
+    (void)state;
+    create_as_first_release();
+    set_cursor(FIRST_CURSOR, "");
     open_feed();
     assert_changes("-7 8 15e-1 pen");
     insert_range(9, 9);
     assert_changes("9");
+}
+
+/* Release 1.0 goes on beside this one if its objects and its figure of the schema are unchanged. */
+static void an_install_completes_the_first_releases_log_and_keeps_its_cursors(void **state) {
+    (void)state;
+    create_as_first_release();
+    assert_true(feed_status()->sound);
+    assert_contains(feed_status()->unseen, "no upkeep trigger");
+    assert_contains(feed_status()->unseen, "costs a rebuild");
+    run_sql("CREATE TEMP TABLE before AS SELECT rowid, sql FROM main.sqlite_schema");
+    install();
+    assert_string_equal(feed_status()->unseen, "");
+    assert_string_equal(
+        test_sql_run(session,
+                     "SELECT * FROM before EXCEPT SELECT rowid, sql FROM main.sqlite_schema"),
+        "");
+    set_cursor(FIRST_CURSOR, "");
+    open_feed();
+    assert_changes("-7 8 15e-1 pen");
+}
+
+static void the_second_stored_sample_opens(void **state) {
+    (void)state;
+    const char *read_sample = ".read '" SAMPLES "/change_log_v2.sql'";
+    run_program((const char *[]){"sqlite3", "-bail", db_path, read_sample, NULL});
+    options.key_column = NULL;
+    options.key_columns = (const char *[]){"shop", "id"};
+    options.key_column_count = 2;
+    options.depends_on = &(kw_dependency){
+        .table = "shops", .column = "id", .query = "SELECT shop, id FROM items WHERE shop = $1"};
+    options.depends_on_count = 1;
+    set_cursor("sqlite2:0000000000000001:0000000000000065:000000000000000b",
+               ":3849fa0689170959:49782304588d3032");
+    open_feed();
+    assert_changes("1:73:pen -1:73:ink 1:73:pen 1:83:cap");
 }
 
 int main(void) {
@@ -391,11 +386,14 @@ int main(void) {
         FIXTURE_TEST(a_restore_that_undoes_only_unread_writes_is_a_gap),
         FIXTURE_TEST(a_hole_in_the_log_is_a_gap),
         FIXTURE_TEST(tables_share_a_file_in_peace),
-        FIXTURE_TEST(pruning_keeps_the_retention_and_quiet_cursors),
-        FIXTURE_TEST(pruning_does_not_wait_for_a_writer),
+        FIXTURE_TEST(writers_prune_and_keep_the_retention_and_quiet_cursors),
+        FIXTURE_TEST(an_install_changes_the_retention_only_if_it_has_one),
+        FIXTURE_TEST(the_feed_prunes_a_log_of_the_first_release_and_waits_for_no_writer),
         FIXTURE_TEST(a_start_replays_just_the_history),
         FIXTURE_TEST(a_guard_keeps_up_with_outside_writers),
         FIXTURE_TEST(the_stored_sample_opens),
+        FIXTURE_TEST(an_install_completes_the_first_releases_log_and_keeps_its_cursors),
+        FIXTURE_TEST(the_second_stored_sample_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+test_sql *session;
 sqlite3 *db;
 const char *db_path;
 kw_sqlite_options options;
@@ -27,12 +28,16 @@ const char *beside_database(const char *name) {
     return path;
 }
 
-static sqlite3 *connect_to(const char *path) {
-    sqlite3 *opened;
-    assert_int_equal(sqlite3_open(path, &opened), SQLITE_OK);
-    sqlite3_busy_timeout(opened, 20000);
-    sqlite3_exec(opened, "PRAGMA synchronous = OFF", NULL, NULL, NULL);
-    return opened;
+void open_session(void) {
+    session = test_sql_open(db_path);
+    db = test_sql_handle(session);
+    run_sql("PRAGMA synchronous = OFF");
+}
+
+void close_session(void) {
+    test_sql_close(session);
+    session = NULL;
+    db = NULL;
 }
 
 int fixture_set_up(void **state) {
@@ -40,7 +45,7 @@ int fixture_set_up(void **state) {
     snprintf(directory, sizeof directory, "/tmp/keyweir-sqlite-XXXXXX");
     assert_non_null(mkdtemp(directory));
     db_path = strdup(beside_database("test.db"));
-    db = connect_to(db_path);
+    open_session();
     options = (kw_sqlite_options){.size = sizeof options,
                                   .path = db_path,
                                   .table = "items",
@@ -66,23 +71,14 @@ int fixture_tear_down(void **state) {
     feed = NULL;
     scan = (recorded_scan){0};
     reader = (recorded_poll){0};
-    sqlite3_close_v2(db);
+    close_session();
     free((void *)db_path);
     return nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-static int keep_number(void *number, int count, char **values, char **names) {
-    (void)count, (void)names;
-    *(int64_t *)number = values[0] != NULL ? strtoll(values[0], NULL, 10) : 0;
-    return 0;
-}
-
 static int64_t execute(const char *format, va_list arguments) {
-    int64_t number = 0;
     char *sql = sqlite3_vmprintf(format, arguments);
-    if (sqlite3_exec(db, sql, keep_number, &number, NULL) != SQLITE_OK) {
-        fail_msg("%s: %s", sql, sqlite3_errmsg(db));
-    }
+    const int64_t number = strtoll(test_sql_run(session, "%s", sql), NULL, 10);
     sqlite3_free(sql);
     return number;
 }
@@ -148,15 +144,81 @@ void save_database(const char *name) {
 void restore_database(const char *name, restore_method method) {
     const char *saved = beside_database(name);
     if (method == BY_BACKUP_API) {
-        sqlite3 *from = connect_to(saved);
-        sqlite3_backup *backup = sqlite3_backup_init(db, "main", from, "main");
+        test_sql *from = test_sql_open(saved);
+        sqlite3_backup *backup = sqlite3_backup_init(db, "main", test_sql_handle(from), "main");
         assert_int_equal(sqlite3_backup_step(backup, -1), SQLITE_DONE);
         sqlite3_backup_finish(backup);
-        sqlite3_close(from);
+        test_sql_close(from);
         return;
     }
     run_sql("PRAGMA wal_checkpoint(TRUNCATE)");
-    sqlite3_close(db);
+    close_session();
     run_program((const char *[]){method == BY_COPYING ? "cp" : "mv", saved, db_path, NULL});
-    db = connect_to(db_path);
+    open_session();
+}
+
+void install(void) {
+    assert_ok(kw_sqlite_feed_install(&options, &error), &error);
+}
+
+void follow(void) {
+    open_feed();
+    assert_caught_up(&reader, feed);
+}
+
+void follow_new_table(const char *key_declaration) {
+    create_items(key_declaration);
+    install();
+    follow();
+}
+
+void assert_changes(const char *expected) {
+    assert_caught_up(&reader, feed);
+    char seen[200] = "";
+    for (size_t i = 0; i < reader.keys.count; i++) {
+        snprintf(seen + strlen(seen), sizeof seen - strlen(seen), "%s%s%s", i > 0 ? " " : "",
+                 key_list_has_bytes(&reader.deleted, reader.keys.keys[i]) ? "-" : "",
+                 (const char *)reader.keys.keys[i].data);
+    }
+    assert_string_equal(seen, expected);
+}
+
+void assert_broken(const char *cause) {
+    assert_true(record_poll(&reader, feed) < 0);
+    assert_int_equal(reader.poll.outcome, KW_POLL_BROKEN);
+    assert_contains(reader.error.message, cause);
+}
+
+void assert_gap_then_follows(void) {
+    assert_gap(&reader, feed);
+    run_sql("INSERT INTO items(id) VALUES (999)");
+    assert_changes("999");
+}
+
+int64_t log_length(void) {
+    return query_number("SELECT count(*) FROM " LOG);
+}
+
+void age_log(int minutes) {
+    run_sql("UPDATE " LOG " SET at = at - %d * 60000", minutes);
+}
+
+kw_status get_fresh(const char *key) {
+    kw_call call = patient_call;
+    call.flags = KW_FRESH;
+    kw_result result;
+    kw_status status = kw_get(guard, key, strlen(key), &call, &result, &error);
+    kw_result_release(&result);
+    return status;
+}
+
+void create_as_first_release(void) {
+    const char *read_sample = ".read '" SAMPLES "/change_log_v1.sql'";
+    run_program((const char *[]){"sqlite3", "-bail", db_path, read_sample, NULL});
+}
+
+const kw_feed_status *feed_status(void) {
+    static kw_feed_status status = KW_FEED_STATUS_INIT;
+    assert_ok(kw_sqlite_feed_status(&status, &options, &error), &error);
+    return &status;
 }

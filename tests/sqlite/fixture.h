@@ -4,6 +4,7 @@
 
 #include "support/feed_conformance.h"
 #include "support/source_conformance.h"
+#include "support/sql.h"
 #include "support/testing.h"
 
 #include <keyweir/sqlite.h>
@@ -11,7 +12,8 @@
 
 #define LOG "\"keyweir:items:id\""
 
-extern sqlite3 *db;
+extern test_sql *session;
+extern sqlite3 *db; /* the session's handle */
 extern const char *db_path;
 /* For the table items, its key id and its value. */
 extern kw_sqlite_options options;
@@ -29,6 +31,9 @@ int fixture_set_up(void **state);
 int fixture_tear_down(void **state);
 #define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)
 
+void open_session(void);
+void close_session(void);
+
 /* Both take sqlite3_mprintf's formats. */
 void run_sql(const char *format, ...);
 int64_t query_number(const char *format, ...);
@@ -41,6 +46,23 @@ void open_source(void);
 void open_feed(void);
 /* Over the source. Without a feed, it is the sole writer. */
 void open_guard(const kw_feed *followed);
+
+kw_status get_fresh(const char *key);
+
+void install(void);
+/* The table items with a log that release 1.0 installed and filled. */
+void create_as_first_release(void);
+/* Opens the feed, and has `reader` catch up. */
+void follow(void);
+void follow_new_table(const char *key_declaration);
+/* Expects these keys and no others, as in "1 -2" for a write of 1 and a delete of 2. */
+void assert_changes(const char *expected);
+void assert_broken(const char *cause);
+void assert_gap_then_follows(void);
+int64_t log_length(void);
+void age_log(int minutes);
+/* Valid until the next call. */
+const kw_feed_status *feed_status(void);
 
 /* A path in the fixture's directory, valid until the next call. */
 const char *beside_database(const char *name);

@@ -46,6 +46,10 @@ static void open_names_what_is_wrong(void **state) {
     assert_refused(KW_ERR_INVALID, "retention");
     options.table = "";
     assert_refused(KW_ERR_INVALID, "table");
+    assert_int_equal(kw_sqlite_source_open(NULL, &options, &error), KW_ERR_INVALID);
+    assert_int_equal(kw_sqlite_feed_open(NULL, &options, &error), KW_ERR_INVALID);
+    assert_int_equal(kw_sqlite_feed_sql(NULL, &options, &error), KW_ERR_INVALID);
+    assert_int_equal(kw_sqlite_feed_status(NULL, &options, &error), KW_ERR_INVALID);
 }
 
 static kw_status first_letter(void *calls, kw_bytes key, char *scratch, kw_bytes *canonical) {
@@ -122,6 +126,7 @@ static void a_scan_leaves_out_only_rows_that_need_a_write_to_appear(void **state
     (void)state;
     create_items("INTEGER PRIMARY KEY");
     run_sql("CREATE TABLE shown(id); INSERT INTO shown VALUES (1);"
+            "CREATE TABLE open_shops(id INTEGER PRIMARY KEY); INSERT INTO open_shops VALUES (1);"
             "INSERT INTO items VALUES (1, '2000-01-01'), (2, '9999-01-01')");
     const struct {
         const char *condition;
@@ -131,6 +136,10 @@ static void a_scan_leaves_out_only_rows_that_need_a_write_to_appear(void **state
                  {"value <= date('now')", true},
                  {"value <= CURRENT_TIMESTAMP", true},
                  {"id IN shown", true},
+                 {"id IN (SELECT id FROM open_shops)", true},
+                 {"EXISTS (SELECT 1 FROM open_shops WHERE open_shops.id = items.id)", true},
+                 {"id + 1 IN (SELECT id FROM items)", true},
+                 {"items.id IN (1, 3)", false},
                  {"id = (SELECT id FROM items ORDER BY value)", true}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         options.row_condition = cases[i].condition;
@@ -288,6 +297,52 @@ static void a_change_of_equality_is_a_failure(void **state) {
     sqlite3_free(identity);
 }
 
+static kw_status try_guard(void) {
+    const kw_guard_options guarding = {
+        .size = sizeof guarding, .name = "items", .source = source, .feed = feed};
+    kw_guard *opened;
+    const kw_status status = kw_guard_open(&opened, &guarding, &error);
+    kw_guard_close(opened);
+    return status;
+}
+
+static void a_feed_on_another_key_of_the_table_is_refused(void **state) {
+    (void)state;
+    follow_new_table("INTEGER PRIMARY KEY");
+    assert_int_equal(symlink(db_path, beside_database("link.db")), 0);
+    options.path = beside_database("link.db");
+    options.key_column = "value";
+    open_source();
+    assert_int_equal(try_guard(), KW_ERR_INVALID);
+    assert_contains(error.message, "value");
+
+    options.key_column = "ROWID";
+    open_source();
+    assert_ok(try_guard(), &error);
+
+    run_sql("CREATE VIEW shown AS SELECT id AS number, value FROM items");
+    int calls = 0;
+    options.table = "shown";
+    options.key_column = "number";
+    options.spell = first_letter;
+    options.spell_context = &calls;
+    open_source();
+    assert_ok(try_guard(), &error);
+}
+
+/* Which of the two answers is right depends on the version of SQLite. */
+static void a_number_with_a_nul_is_found_if_sqlite_finds_it(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    insert_range(7, 7);
+    open_source();
+    recorded_load record;
+    const bool found = query_number("SELECT count(*) FROM items WHERE id = '7' || char(0) || 'x'");
+    assert_int_equal(record_load(&record, source, (kw_bytes){"7\0x", 3}),
+                     found ? KW_OK : KW_ABSENT);
+    recorded_load_clear(&record);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(open_names_what_is_wrong),
@@ -303,6 +358,8 @@ int main(void) {
         FIXTURE_TEST(a_copied_file_may_keep_the_table_elsewhere),
         FIXTURE_TEST(a_deleted_file_is_a_failure),
         FIXTURE_TEST(a_change_of_equality_is_a_failure),
+        FIXTURE_TEST(a_feed_on_another_key_of_the_table_is_refused),
+        FIXTURE_TEST(a_number_with_a_nul_is_found_if_sqlite_finds_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

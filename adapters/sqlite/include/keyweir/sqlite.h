@@ -1,16 +1,22 @@
-/* A SQLite table as a source, and its triggers as a feed. Needs SQLite 3.37 or later. */
+/* A SQLite table as a source, and its triggers as a feed. Needs SQLite 3.37 or later.
+ *
+ * The application and this adapter must use one copy of SQLite. Two copies in a process cannot see
+ * each other's locks, which can corrupt the database. docs/sqlite.md shows how to link them. */
 #ifndef KEYWEIR_SQLITE_H
 #define KEYWEIR_SQLITE_H
 
 #include <keyweir/keyweir.h>
+#include <keyweir/sql.h>
 
 KW_BEGIN_DECLS
 
-/* The source answers as `WHERE key_column = ?` does, with the key bound in this way. */
+/* The source answers as `WHERE key_column = ?` does, with the key bound in this way. In a key of
+ * several columns it applies to those of type BLOB or of no type, and the others take text. */
 typedef enum kw_sqlite_binding {
     KW_SQLITE_BIND_TEXT = 0,    /* finds text, and numbers in a column of numeric affinity */
     KW_SQLITE_BIND_INTEGER = 1, /* for integers in an untyped column; keys are KW_KEY_INT64 */
-    KW_SQLITE_BIND_BLOB = 2     /* for keys stored as blobs; keys are KW_KEY_BYTES */
+    KW_SQLITE_BIND_BLOB = 2,    /* for keys stored as blobs; keys are KW_KEY_BYTES */
+    KW_SQLITE_BIND_UNSIGNED = 3 /* for a uint64_t stored as int64_t; keys are KW_KEY_UINT64 */
 } kw_sqlite_binding;
 
 /* Give a guard's source and feed the same options. */
@@ -27,32 +33,57 @@ typedef struct kw_sqlite_options {
     uint32_t max_idle;         /* connections kept open while unused: max_connections */
     kw_duration max_wait;      /* for a free connection: until the deadline */
     bool keep_installed;       /* the feed installs its triggers, and puts lost ones back */
-    kw_duration retention;     /* of the change log: 1 h */
+    kw_duration retention;     /* of the change log, set by install: 1 h, and at least 1 s */
     kw_sqlite_binding binding; /* KW_SQLITE_BIND_TEXT */
     uint32_t reserved_;        /* leave it zero */
+
+    /* Sources and feeds of this process that set it, and name the same file, share their
+     * connections. The first to open sets the limits, and `max_idle` is 2 by default. */
+    bool share_connections;
+    bool publish_changes; /* kw_changed also writes to the log, and so reaches other instances */
+    const kw_dependency *depends_on; /* other tables that the value or the condition reads */
+    size_t depends_on_count;
+    /* Instead of `key_column`, for a key of several columns. kw_key_join makes such keys. */
+    const char *const *key_columns;
+    size_t key_column_count;
+    /* Optional SQL, such as lower(email), that is the key. `key_column` or `key_columns` then name
+     * the columns that it reads. */
+    const char *key_expression;
 } kw_sqlite_options;
 
 #define KW_SQLITE_OPTIONS_INIT KW_INIT(kw_sqlite_options)
 
-/* Every call here waits up to 10 s for a locked database. */
+/* Every call here waits up to 10 s for a locked database. Sources and feeds work on both sides of a
+ * fork, each side on connections of its own. */
 
 /* Fails, naming the cause, if the file, table or column is missing, if the SQL is wrong, or if keys
  * compare in a way that only `spell` can tell. Without a `value_expression` the source has no
  * `load`, and serves only kw_check. Close it with kw_source_close. */
 KW_API kw_status kw_sqlite_source_open(kw_source **source, const kw_sqlite_options *options,
                                        kw_error *error);
-/* Fails if the triggers are not installed, unless `keep_installed` is set. The feed writes to the
- * database to prune its log. Close it with kw_feed_close. */
+/* Fails if the triggers are not installed, unless `keep_installed` is set. Close it with
+ * kw_feed_close. */
 KW_API kw_status kw_sqlite_feed_open(kw_feed **feed, const kw_sqlite_options *options,
                                      kw_error *error);
 
-/* Creates the change log and its triggers. Changes nothing if they are intact. */
+/* Creates the change log and its triggers, or adds what they lack. Changes nothing if all is there.
+ */
 KW_API kw_status kw_sqlite_feed_install(const kw_sqlite_options *options, kw_error *error);
 /* Drops whatever is left of them, even if the table is gone. */
 KW_API kw_status kw_sqlite_feed_uninstall(const kw_sqlite_options *options, kw_error *error);
-/* What install would run, for a migration. Needs only `table` and `key_column`, and opens no file.
- * Free it with free. */
+/* What install would run, for a migration. Needs no `path`, and opens no file. Free it with free.
+ */
 KW_API kw_status kw_sqlite_feed_sql(char **sql, const kw_sqlite_options *options, kw_error *error);
+
+/* Tells every guard of a change that no trigger saw: of these keys, or with KW_CHANGE_EVERYTHING
+ * and no keys, of all. Call it after the change has committed. */
+KW_API kw_status kw_sqlite_feed_record(const kw_sqlite_options *options, const kw_bytes *keys,
+                                       size_t count, kw_change change, kw_error *error);
+
+/* Only reads. Returns KW_OK also for a feed that is not sound; it fails if the file cannot be read.
+ */
+KW_API kw_status kw_sqlite_feed_status(kw_feed_status *status, const kw_sqlite_options *options,
+                                       kw_error *error);
 
 KW_END_DECLS
 

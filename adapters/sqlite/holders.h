@@ -1,0 +1,59 @@
+/* Every open connection of this adapter in the process, so that they can be closed together.
+ *
+ * SQLite keeps one record of locks and one mapping of the -shm file for each database in a process,
+ * and all connections to it share them until the last one closes. Twice that state has to go:
+ * - Before a fork. A child would inherit a record of locks that it does not hold, and every
+ *   connection in it, the application's own too, would then work without them.
+ * - When the database or its -shm file was replaced, and the mapping describes the old one.
+ * An idle connection is closed at once, and a busy one when its owner pauses it. Owners reconnect
+ * when they next need to, so nothing fails. */
+#ifndef KW_SQLITE_HOLDERS_H
+#define KW_SQLITE_HOLDERS_H
+
+#include <keyweir/base.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+/* The owner sets the first two fields and zeroes the rest. It may touch its connection only while
+ * the holder is busy: from a `begin` or `resume` that returned true, until `pause` or `end`. */
+typedef struct kw_sqlite_holder kw_sqlite_holder;
+struct kw_sqlite_holder {
+    void (*close)(kw_sqlite_holder *holder); /* may run on any thread */
+    bool slow;                               /* it can stay busy for seconds, as a scan can */
+
+    kw_sqlite_holder *next;
+    bool listed;
+    bool busy;
+    pthread_t user;
+    atomic_bool unwanted; /* someone waits for it to close */
+    bool replaced;        /* and no other may open its database until then */
+    dev_t device;
+    ino_t inode;
+    bool has_read;
+    ino_t shm_inode; /* once it has read; 0 if there was no such file */
+};
+
+/* Call it before opening `file`. False if older connections were still open at the deadline. */
+bool kw_sqlite_holder_begin(kw_sqlite_holder *holder, const struct stat *file, kw_instant deadline);
+/* False if the connection is closed. */
+bool kw_sqlite_holder_resume(kw_sqlite_holder *holder);
+/* These two take a holder in any state. */
+void kw_sqlite_holder_pause(kw_sqlite_holder *holder);
+void kw_sqlite_holder_end(kw_sqlite_holder *holder);
+
+/* The next three need a busy holder. */
+
+/* Notes the -shm file that is there now. False if any connection to the database knew another. */
+bool kw_sqlite_holder_note_shm(kw_sqlite_holder *holder, ino_t shm_inode);
+/* Has every connection to the database closed before a new one opens. */
+void kw_sqlite_holder_replace_all(kw_sqlite_holder *holder);
+bool kw_sqlite_holder_is_alone(const kw_sqlite_holder *holder);
+
+/* Between these two, no fork happens. They go around any brief use of SQLite outside a busy holder,
+ * since a child must not inherit SQLite's own mutexes locked. They also exclude other such uses. */
+void kw_sqlite_lock_process(void);
+void kw_sqlite_unlock_process(void);
+
+#endif

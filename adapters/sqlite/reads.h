@@ -1,0 +1,30 @@
+/* What the caller's SQL reads, as SQLite reports while it compiles it. These need a snapshot. */
+#ifndef KW_SQLITE_READS_H
+#define KW_SQLITE_READS_H
+
+#include "connection.h"
+#include "table.h"
+
+typedef enum kw_sqlite_reach {
+    KW_SQLITE_READS_OWN_ROW,    /* only a write to a row can change whether it passes */
+    KW_SQLITE_READS_OTHER_ROWS, /* it has a subquery */
+    KW_SQLITE_READS_ANYTHING    /* it calls a function that may read a clock, or anything else */
+} kw_sqlite_reach;
+
+/* What `row_condition` depends on, in an ordinary table. */
+kw_status kw_sqlite_reach_of_condition(kw_sqlite_connection *connection,
+                                       const kw_sqlite_table *table, kw_sqlite_reach *reach,
+                                       kw_error *error);
+
+/* Sentences about tables that are read but not declared, and about a second copy of SQLite. `words`
+ * owns them. Each is NULL if there is nothing to say. */
+typedef struct kw_sqlite_warnings {
+    const char *undeclared;
+    const char *second_copy;
+} kw_sqlite_warnings;
+
+kw_status kw_sqlite_find_warnings(kw_sqlite_connection *connection, const kw_sqlite_table *table,
+                                  kw_sql_words *words, kw_sqlite_warnings *warnings,
+                                  kw_error *error);
+
+#endif

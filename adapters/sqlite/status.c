@@ -1,0 +1,170 @@
+/* kw_sqlite_feed_status: whether the feed is sound, how large its log is, and what it cannot see.
+ */
+#include "install.h"
+#include "reads.h"
+#include "state.h"
+
+#include "common/sql/status.h"
+
+#include <stdio.h>
+
+/* clang-format off */
+static const char entries_sql[] =
+    "SELECT (SELECT max(seq) FROM <log>) - (SELECT min(seq) FROM <log>) + 1";
+
+static const char bytes_sql[] =
+    "SELECT sum(pgsize) FROM dbstat\n"
+    "WHERE name = (SELECT name FROM sqlite_schema WHERE name = <log name> COLLATE NOCASE)";
+
+/* A unique index with a column that the triggers do not log. */
+static const char unique_sql[] =
+    "SELECT list.name\n"
+    "FROM pragma_index_list(<input name>) AS list\n"
+    "WHERE list.\"unique\" AND (\n"
+    "  SELECT count(*) FROM pragma_index_info(list.name) WHERE lower(name) IN (<column names>)\n"
+    "  ) < <column count>";
+
+/* A trigger of the application that fires before the feed's, and one anywhere that can end it. */
+static const char failing_sql[] =
+    "SELECT newer.name\n"
+    "FROM sqlite_schema AS newer\n"
+    "WHERE type = 'trigger' AND tbl_name = <input name> COLLATE NOCASE\n"
+    "  AND name NOT LIKE 'keyweir:%' AND sql LIKE '%AFTER%'\n"
+    "  AND rowid > (SELECT rowid FROM sqlite_schema WHERE name = <insert name> COLLATE NOCASE)\n"
+    "  AND EXISTS (SELECT 1 FROM sqlite_schema WHERE sql LIKE '%FAIL%')";
+/* clang-format on */
+
+typedef struct survey {
+    kw_sqlite_connection *connection;
+    const kw_sqlite_table *table;
+    kw_feed_status *report;
+    kw_sql_words words;
+} survey;
+
+/* The first row, or NULL. A build of SQLite may lack dbstat, and a broken feed its log. */
+static sqlite3_stmt *ask(survey *it, const char *pattern) {
+    const char *sql = kw_sql_expand(&it->words, NULL, pattern);
+    sqlite3_stmt *row = NULL;
+    const kw_status status =
+        it->words.failed ? KW_ERR_MEMORY : kw_sqlite_query(it->connection, sql, NULL, &row, NULL);
+    it->words.failed |= status == KW_ERR_MEMORY;
+    return status == KW_OK ? row : NULL;
+}
+
+static uint64_t ask_number(survey *it, const char *pattern) {
+    sqlite3_stmt *row = ask(it, pattern);
+    return row != NULL ? (uint64_t)sqlite3_column_int64(row, 0) : 0;
+}
+
+static const char *ask_name(survey *it, const char *pattern) {
+    sqlite3_stmt *row = ask(it, pattern);
+    return row != NULL ? (const char *)sqlite3_column_text(row, 0) : NULL;
+}
+
+static void survey_input(survey *it, const kw_sqlite_input *input) {
+    kw_sql_words *words = &it->words;
+    kw_sql_literal(words, "input name", input->table);
+    kw_sql_literal(words, "insert name", kw_sql_format(words, NULL, "%s:insert", input->prefix));
+    kw_sql_list(words, "column names", input->columns, input->column_count, "<column name>", ", ");
+    kw_sql_format(words, "column count", "%zu", input->column_count);
+    const char *name = ask_name(it, unique_sql);
+    if (name != NULL) {
+        kw_sql_status_unseen(
+            it->report,
+            "A row of %s that REPLACE deletes for a conflict in the index %s fires "
+            "no trigger, unless the writer has recursive_triggers on.",
+            input->table, name);
+    }
+    name = ask_name(it, failing_sql);
+    if (name != NULL) {
+        kw_sql_status_unseen(
+            it->report,
+            "The trigger %s fires before the feed's. If it ends in FAIL, the write "
+            "stays and is not logged. Run the install SQL again, so that the feed's fire first.",
+            name);
+    }
+}
+
+static void survey_installation(survey *it, const kw_sqlite_state *state) {
+    if (!state->has_upkeep) {
+        kw_sql_status_unseen(it->report,
+                             "The log has no upkeep trigger, so guards prune it, which can make an "
+                             "application's transaction fail as busy. Install again to add it.");
+    } else if (!state->upkeep_is_current) {
+        kw_sql_status_unseen(it->report, "The log was installed with another retention, which "
+                                         "holds until the next install.");
+    }
+    if (!state->anchored) {
+        kw_sql_status_unseen(it->report,
+                             "Nothing shows that the triggers stay through a change of the schema, "
+                             "so every such change costs a rebuild. Install again to end that.");
+    }
+}
+
+static kw_status survey_sql(survey *it, kw_error *error) {
+    kw_sqlite_warnings warnings = {0};
+    kw_sqlite_reach reach = KW_SQLITE_READS_OWN_ROW;
+    kw_status status =
+        kw_sqlite_find_warnings(it->connection, it->table, &it->words, &warnings, error);
+    if (status == KW_OK) {
+        status = kw_sqlite_reach_of_condition(it->connection, it->table, &reach, error);
+    }
+    if (warnings.second_copy != NULL) {
+        kw_sql_status_unseen(it->report, "%s", warnings.second_copy);
+    }
+    if (warnings.undeclared != NULL) {
+        kw_sql_status_unseen(it->report, "%s", warnings.undeclared);
+    }
+    if (reach == KW_SQLITE_READS_ANYTHING) {
+        kw_sql_status_unseen(it->report, "row_condition may change its answer with no write, and a "
+                                         "guard then follows only when its TTLs end.");
+    }
+    return status;
+}
+
+static kw_status survey_feed(survey *it, kw_error *error) {
+    kw_feed_status *report = it->report;
+    kw_sqlite_state state;
+    kw_error cause;
+    const kw_status status = kw_sqlite_read_state(it->connection, it->table, NULL, &state, &cause);
+    if (status == KW_ERR_MEMORY || status == KW_ERR_TIMEOUT || status == KW_ERR_CORRUPT) {
+        return kw_fail(error, status, "%s", cause.message);
+    }
+    kw_sql_literal(&it->words, "log name", it->table->log);
+    report->sound = status == KW_OK;
+    report->entries = ask_number(it, entries_sql);
+    report->bytes = ask_number(it, bytes_sql);
+    (void)snprintf(report->log, sizeof report->log, "%s", it->table->log);
+    if (!report->sound) {
+        (void)snprintf(report->problem, sizeof report->problem, "%s", cause.message);
+        return KW_OK;
+    }
+    survey_installation(it, &state);
+    const kw_status surveyed = survey_sql(it, error);
+    for (size_t i = 0; i < it->table->input_count; i++) {
+        survey_input(it, &it->table->inputs[i]);
+    }
+    return surveyed;
+}
+
+static kw_status read_status(kw_sqlite_connection *connection, const kw_sqlite_table *table,
+                             void *report, kw_error *error) {
+    survey it = {connection, table, report, kw_sql_words_within(&table->words)};
+    kw_status status = kw_sqlite_begin_read(connection, error);
+    if (status == KW_OK) {
+        status = survey_feed(&it, error);
+    }
+    if (status == KW_OK) {
+        status = kw_sql_words_check(&it.words, error);
+    }
+    kw_sql_words_free(&it.words);
+    status = kw_sqlite_end(connection, status, error);
+    kw_sqlite_disconnect(connection); /* with no checkpoint */
+    return status;
+}
+
+kw_status kw_sqlite_feed_status(kw_feed_status *status, const kw_sqlite_options *options,
+                                kw_error *error) {
+    const kw_status checked = kw_sql_status_begin(status, __func__, error);
+    return checked == KW_OK ? kw_sqlite_run_once(options, read_status, status, error) : checked;
+}

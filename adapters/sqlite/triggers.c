@@ -1,0 +1,141 @@
+#include "triggers.h"
+
+#include "log.h"
+
+#include <inttypes.h>
+
+/* clang-format off */
+static const char log_sql[] =
+    "CREATE TABLE <log>(seq INTEGER PRIMARY KEY, tag INTEGER, at INTEGER, kind INTEGER, key)";
+
+static const char entry_sql[] =
+    "\n  INSERT INTO <log>(tag, at, kind, key)"
+    "\n  SELECT random(), <now>, <kind>, <row>.<logged><when>;";
+
+/* The writers prune, in their own transactions: a write from another connection would make an
+ * application's transaction fail if it had read and was about to write. The newest expired entry
+ * stays, since the cursors of a quiet table point at it. The trigger also completes the entries
+ * that people insert to record a change. */
+static const char upkeep_sql[] =
+    "CREATE TRIGGER <upkeep> AFTER INSERT ON <log>\n"
+    "WHEN NEW.seq % 16 = 0 OR NEW.at IS NULL BEGIN\n"
+    "  UPDATE <log> SET tag = random(), at = <now>, kind = ifnull(kind, 0)\n"
+    "  WHERE seq = NEW.seq AND at IS NULL;\n"
+    "  DELETE FROM <log> WHERE seq < (\n"
+    "    SELECT seq - 1 FROM <log>\n"
+    "    WHERE at >= <now> - <retention>\n"
+    "      OR seq > (SELECT min(seq) FROM <log>) + 1024\n"
+    "    ORDER BY seq LIMIT 1);\n"
+    "END";
+
+/* state.c says what the anchor proves. */
+static const char anchor_sql[] =
+    "DROP TABLE IF EXISTS <anchor>;\n"
+    "CREATE TABLE <anchor>(token INTEGER);\n"
+    "INSERT INTO <anchor> VALUES (random());\n";
+
+/* SQLite accepts a trigger on a misspelt column, and then fails every write. The first statements
+ * fail instead. A savepoint works inside a transaction or without one. The log's first entry tells
+ * whether there was a log before, and so whether history is lost. */
+static const char install_sql[] =
+    "<checks>"
+    "SAVEPOINT keyweir;\n"
+    "CREATE TEMP TABLE keyweir_first AS SELECT 2 + count(*) AS kind\n"
+    "  FROM main.sqlite_master WHERE name = <log name> COLLATE NOCASE;\n"
+    "DROP TABLE IF EXISTS <log>;\n"
+    "<log definition>;\n"
+    "<objects>"
+    "INSERT INTO <log>(tag, at, kind)\n"
+    "  SELECT random(), <now>, kind FROM temp.keyweir_first;\n"
+    "DROP TABLE temp.keyweir_first;\n"
+    "RELEASE keyweir;\n";
+/* clang-format on */
+
+const char *kw_sqlite_trigger_name(kw_sql_words *words, const kw_sqlite_input *input,
+                                   kw_sqlite_event event) {
+    static const char *const suffixes[] = {"insert", "update", "delete"};
+    return kw_sql_format(words, NULL, "%s:%s", input->prefix, suffixes[event]);
+}
+
+const char *kw_sqlite_log_definition(kw_sql_words *words) {
+    return kw_sql_expand(words, NULL, log_sql);
+}
+
+const char *kw_sqlite_upkeep_definition(kw_sql_words *words, const kw_sqlite_table *table) {
+    kw_sql_format(words, "retention", "%" PRId64, table->options.retention / KW_MILLISECONDS(1));
+    return kw_sql_expand(words, NULL, upkeep_sql);
+}
+
+/* Adds to <body> one entry for each column of the old or the new row. */
+static void log_row(kw_sql_words *words, const kw_sqlite_input *input, kw_change change) {
+    kw_sql_verbatim(words, "row", change == KW_CHANGE_DELETE ? "OLD" : "NEW");
+    for (size_t i = 0; i < input->column_count; i++) {
+        if (i + 1 < input->column_count) {
+            kw_sql_literal(words, "kind", KW_SQLITE_MORE);
+        } else if (input->kind != NULL) {
+            kw_sql_literal(words, "kind", input->kind);
+        } else {
+            kw_sql_format(words, "kind", "%d", change);
+        }
+        kw_sql_identifier(words, "logged", input->columns[i]);
+        kw_sql_expand(words, "entry", entry_sql);
+        kw_sql_expand(words, "body", "<body><entry>");
+    }
+}
+
+/* The update trigger names no columns, since UPDATE OF misses a change made through `rowid`. */
+const char *kw_sqlite_trigger_definition(kw_sql_words *words, const kw_sqlite_input *input,
+                                         kw_sqlite_event event) {
+    static const char *const keywords[] = {"INSERT", "UPDATE", "DELETE"};
+    kw_sql_identifier(words, "trigger", kw_sqlite_trigger_name(words, input, event));
+    kw_sql_identifier(words, "input", input->table);
+    kw_sql_verbatim(words, "event", keywords[event]);
+    kw_sql_verbatim(words, "body", "");
+    if (event == KW_SQLITE_ON_UPDATE) {
+        kw_sql_list(words, "differs", input->columns, input->column_count,
+                    "OLD.<column> IS NOT NEW.<column> COLLATE BINARY", " OR ");
+        kw_sql_expand(words, "when", "\n  WHERE <differs>");
+        log_row(words, input, KW_CHANGE_DELETE);
+    }
+    kw_sql_verbatim(words, "when", "");
+    log_row(words, input, event == KW_SQLITE_ON_DELETE ? KW_CHANGE_DELETE : KW_CHANGE_WRITE);
+    return kw_sql_expand(words, NULL,
+                         "CREATE TRIGGER <trigger> AFTER <event> ON <input> BEGIN<body>\nEND");
+}
+
+const char *kw_sqlite_replace_triggers(kw_sql_words *words, const kw_sqlite_input *input) {
+    const char *script = kw_sql_verbatim(words, "triggers", "");
+    for (kw_sqlite_event event = 0; event < KW_SQLITE_EVENTS; event++) {
+        kw_sql_verbatim(words, "create", kw_sqlite_trigger_definition(words, input, event));
+        script = kw_sql_expand(words, "triggers",
+                               "<triggers>DROP TRIGGER IF EXISTS <trigger>;\n<create>;\n");
+    }
+    return script;
+}
+
+const char *kw_sqlite_replace_upkeep(kw_sql_words *words, const kw_sqlite_table *table) {
+    kw_sql_verbatim(words, "create", kw_sqlite_upkeep_definition(words, table));
+    return kw_sql_expand(words, NULL, "DROP TRIGGER IF EXISTS <upkeep>;\n<create>;\n");
+}
+
+const char *kw_sqlite_replace_anchor(kw_sql_words *words) {
+    return kw_sql_expand(words, NULL, anchor_sql);
+}
+
+const char *kw_sqlite_replace_all(kw_sql_words *words, const kw_sqlite_table *table) {
+    const char *triggers = "";
+    kw_sql_verbatim(words, "checks", "");
+    for (size_t i = 0; i < table->input_count; i++) {
+        const kw_sqlite_input *input = &table->inputs[i];
+        triggers =
+            kw_sql_format(words, NULL, "%s%s", triggers, kw_sqlite_replace_triggers(words, input));
+        kw_sql_list(words, "columns", input->columns, input->column_count, "<input>.<column>",
+                    ", ");
+        kw_sql_expand(words, "checks", "<checks>SELECT <columns> FROM <input> WHERE 0;\n");
+    }
+    const char *upkeep = kw_sqlite_replace_upkeep(words, table);
+    kw_sql_format(words, "objects", "%s%s%s", triggers, upkeep, kw_sqlite_replace_anchor(words));
+    kw_sql_literal(words, "log name", table->log);
+    kw_sql_expand(words, "log definition", log_sql);
+    return kw_sql_expand(words, NULL, install_sql);
+}

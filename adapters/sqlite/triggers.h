@@ -1,0 +1,34 @@
+/* The SQL of the feed's objects. Databases keep them across releases, so their text is a format,
+ * which docs/sqlite.md describes. Release 1.0 compares the log and the guarded table's triggers
+ * with its own text, so those must stay as they are. Each function returns text that `words` owns.
+ */
+#ifndef KW_SQLITE_TRIGGERS_H
+#define KW_SQLITE_TRIGGERS_H
+
+#include "table.h"
+
+typedef enum kw_sqlite_event {
+    KW_SQLITE_ON_INSERT,
+    KW_SQLITE_ON_UPDATE,
+    KW_SQLITE_ON_DELETE,
+    KW_SQLITE_EVENTS
+} kw_sqlite_event;
+
+const char *kw_sqlite_trigger_name(kw_sql_words *words, const kw_sqlite_input *input,
+                                   kw_sqlite_event event);
+
+/* Single CREATE statements, as sqlite_schema keeps them. */
+const char *kw_sqlite_log_definition(kw_sql_words *words);
+const char *kw_sqlite_upkeep_definition(kw_sql_words *words, const kw_sqlite_table *table);
+const char *kw_sqlite_trigger_definition(kw_sql_words *words, const kw_sqlite_input *input,
+                                         kw_sqlite_event event);
+
+/* Scripts that replace one object or set of objects. The anchor must come after all triggers. */
+const char *kw_sqlite_replace_triggers(kw_sql_words *words, const kw_sqlite_input *input);
+const char *kw_sqlite_replace_upkeep(kw_sql_words *words, const kw_sqlite_table *table);
+const char *kw_sqlite_replace_anchor(kw_sql_words *words);
+
+/* The script that replaces everything. It begins the log anew, which voids every cursor. */
+const char *kw_sqlite_replace_all(kw_sql_words *words, const kw_sqlite_table *table);
+
+#endif
