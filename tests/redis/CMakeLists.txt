@@ -2,7 +2,7 @@ if(NOT TARGET keyweir::redis)
   message(FATAL_ERROR "The tests need the redis adapter, and so hiredis")
 endif()
 
-set(programs cache feed cluster sentinel network incarnation fork)
+set(programs cache feed cluster sentinel network incarnation fork guards)
 if(KEYWEIR_REDIS_TLS)
   list(APPEND programs tls)
 endif()
