@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include "client.h"
+#include "fork.h"
 #include "support/failing_allocator.h"
 #include "support/redis_cluster.h"
 
@@ -9,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static test_server *server;
@@ -102,6 +104,34 @@ static void an_unknown_host_is_named(void **state) {
     assert_contains(failure_of(&options), "Redis at unknown.test:6379: cannot look up");
 }
 
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool lock_is_held;
+
+static void *hold_lock_a_while(void *unused) {
+    kw_redis_lock(&shared_lock);
+    lock_is_held = true;
+    usleep(200000);
+    kw_redis_unlock(&shared_lock);
+    return unused;
+}
+
+static void a_child_inherits_no_lock_that_is_held(void **state) {
+    (void)state;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, hold_lock_a_while, NULL), 0);
+    assert_eventually(lock_is_held);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(30);
+        kw_redis_defer_forks();
+        _exit(pthread_mutex_trylock(&shared_lock));
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    pthread_join(thread, NULL);
+    assert_int_equal(status, 0);
+}
+
 static void assert_fine_or_out_of_memory(kw_status status, const kw_error *cause) {
     if (status < KW_OK && status != KW_ERR_MEMORY) {
         assert_ok(status, cause);
@@ -179,6 +209,7 @@ int main(void) {
         cmocka_unit_test(redirects_in_a_circle_end_even_with_no_deadline),
         cmocka_unit_test(a_hung_name_service_holds_no_call_past_its_deadline),
         cmocka_unit_test(an_unknown_host_is_named),
+        cmocka_unit_test(a_child_inherits_no_lock_that_is_held),
         cmocka_unit_test(every_allocation_may_fail),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
