@@ -11,6 +11,7 @@
 
 #include <hiredis.h>
 #include <libmemcached/memcached.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -138,6 +139,76 @@ static uint64_t ask_guard_batches(void *context) {
     return BATCHES;
 }
 
+#define LOCAL_HITS 400000U
+
+/* One hot key in a guard's local tier. */
+typedef struct hot_key {
+    kw_guard *guard;
+    kw_bytes key;
+} hot_key;
+
+static uint64_t ask_hot_key(void *context) {
+    const hot_key *hot = context;
+    for (size_t i = 0; i < LOCAL_HITS; i++) {
+        kw_result result;
+        (void)kw_get(hot->guard, hot->key.data, hot->key.length, NULL, &result, NULL);
+        if (result.layer != KW_LAYER_LOCAL) {
+            bench_check(KW_ABSENT, NULL);
+        }
+        kw_result_release(&result);
+    }
+    return LOCAL_HITS;
+}
+
+static void *run_second_thread(void *context) {
+    (void)ask_hot_key(context);
+    return NULL;
+}
+
+static uint64_t ask_hot_key_twice_over(void *context) {
+    pthread_t second;
+    if (pthread_create(&second, NULL, run_second_thread, context) != 0) {
+        abort();
+    }
+    (void)ask_hot_key(context);
+    (void)pthread_join(second, NULL);
+    return 2 * LOCAL_HITS;
+}
+
+/* Row 1 has 100 KB, and the others 100 bytes. */
+static kw_status load_small_or_large(void *context, kw_load *load, kw_error *error) {
+    static const char large[100000];
+    (void)context, (void)error;
+    return load->found(load, large, load->integer == 1 ? sizeof large : sizeof value);
+}
+
+/* `on` has Redis, and a bare client with its own copies of the values. */
+static void measure_local_tier(field *on) {
+    static uint32_t rows = MILLION;
+    kw_source source = stage_counting_source(&rows);
+    source.load = load_small_or_large;
+    kw_cache *memory;
+    kw_error error;
+    bench_check(kw_memory_cache_open(&memory, NULL, &error), &error);
+    kw_guard *guard = stage_guard(
+        (kw_guard_options){.source = &source, .cache = on->cache, .local_cache = memory});
+    hot_key small = {guard, {"654321", 6}};
+    hot_key large = {guard, {"1", 1}};
+    (void)stage_get_each(guard, (kw_bytes[]){small.key, large.key}, 2, KW_LAYER_DATABASE);
+    bench_contender racers[] = {
+        {.name = "guard", .run = ask_hot_key, .context = &small},
+        {.name = "two-threads", .run = ask_hot_key_twice_over, .context = &small},
+        {.name = "100KB", .run = ask_hot_key, .context = &large},
+        {.name = "hiredis", .run = ask_redis, .context = on},
+    };
+    bench_race(racers, 4);
+    bench_time_ratio("vs-redis-get", &racers[3], &racers[0], bench_at_least(300));
+    bench_time_ratio("two-threads-speed-up", &racers[0], &racers[1], bench_at_least(1.5));
+    bench_time_ratio("100KB-of-small", &racers[2], &racers[0], bench_at_most(1.5));
+    kw_guard_close(guard);
+    kw_cache_close(memory);
+}
+
 static void measure_redis(void) {
     test_server *server = test_redis_start(NULL);
     field on = {.redis = bench_need(redisConnect("127.0.0.1", server->port))};
@@ -154,6 +225,9 @@ static void measure_redis(void) {
     }
     if (bench_group("hit/redis/hundred")) {
         race_pair(&on, ask_guard_batches, "hiredis", ask_redis_batches, "of-mget", 1.25);
+    }
+    if (bench_group("hit/local")) {
+        measure_local_tier(&on);
     }
     finish(&on);
     redisFree(on.redis);
@@ -195,7 +269,7 @@ void bench_hits(void) {
     if (bench_group("hit/memory")) {
         measure_memory();
     }
-    if (bench_group("hit/redis")) {
+    if (bench_wants("hit/redis") || bench_wants("hit/local")) {
         measure_redis();
     }
     if (bench_group("hit/memcached")) {

@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { BUDGET = 256 << 10, VALUE_SIZE = 200, ROOM_FOR_ABOUT = BUDGET / (VALUE_SIZE + 100) };
 
@@ -166,6 +168,57 @@ static void readers_are_safe_from_eviction_and_resizing(void **state) {
     assert_int_equal(wrong_answers, 0);
 }
 
+static atomic_bool is_reading, may_go_on;
+
+static kw_status read_slowly(kw_cache_request *request, const void *value, size_t length) {
+    (void)request, (void)value, (void)length;
+    is_reading = true;
+    while (!may_go_on) {
+        usleep(1000);
+    }
+    return KW_OK;
+}
+
+static void *read_first_entry(void *argument) {
+    kw_cache *cache = argument;
+    kw_cache_request request = {
+        .size = sizeof request, .key = text_bytes("first"), .found = read_slowly};
+    (void)cache->get(cache->context, &request, NULL);
+    return NULL;
+}
+
+static void *remove_first_entry(void *argument) {
+    cache_remove_text(argument, "first");
+    return NULL;
+}
+
+static kw_status remove_in_a_child(kw_cache *cache, const char *key) {
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(30);
+        _exit(-cache_remove_text(cache, key));
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : KW_ERR_TIMEOUT;
+}
+
+static void a_forked_child_never_waits_for_its_parents_threads(void **state) {
+    kw_cache *cache = *state;
+    assert_ok(cache_add_text(cache, "first", "value"), NULL);
+    pthread_t reader;
+    pthread_t writer;
+    assert_int_equal(pthread_create(&reader, NULL, read_first_entry, cache), 0);
+    assert_eventually(is_reading);
+    const kw_status beside_a_reader = remove_in_a_child(cache, "first");
+    assert_int_equal(pthread_create(&writer, NULL, remove_first_entry, cache), 0);
+    assert_eventually(remove_in_a_child(cache, "second") == KW_ERR_MISUSE);
+    may_go_on = true;
+    pthread_join(reader, NULL);
+    pthread_join(writer, NULL);
+    assert_int_equal(beside_a_reader, KW_OK);
+}
+
 /* Enough entries that some shards grow. */
 static void fill_without_memory(void *context) {
     (void)context;
@@ -197,6 +250,7 @@ int main(void) {
         small_cache_test(a_value_over_the_budget_evicts_only_what_it_would_replace),
         cmocka_unit_test(bad_options_are_refused),
         small_cache_test(readers_are_safe_from_eviction_and_resizing),
+        small_cache_test(a_forked_child_never_waits_for_its_parents_threads),
         cmocka_unit_test(every_allocation_may_fail),
     };
     kw_cache *cache = NULL;
