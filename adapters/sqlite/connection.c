@@ -316,10 +316,13 @@ static kw_status connect_afresh(kw_sqlite_connection *connection, kw_error *erro
     }
     connection->holder.close = close_database;
     connection->holder.slow = connection->scan != NULL;
-    if (!kw_sqlite_holder_begin(&connection->holder, &connection->file, connection->deadline)) {
-        kw_fail(error, KW_ERR_TIMEOUT,
-                "SQLite %s: older connections were still open at the deadline", connection->path);
-        return KW_ERR_TIMEOUT;
+    status = kw_sqlite_holder_begin(&connection->holder, &connection->file, connection->deadline);
+    if (status != KW_OK) {
+        kw_fail(error, status, "SQLite %s: %s", connection->path,
+                status == KW_ERR_MISUSE
+                    ? "this process was forked during a long read, and inherited SQLite's state"
+                    : "older connections were still open at the deadline");
+        return status;
     }
     connection->file_settled = false;
     status = open_database(connection, error);

@@ -5,6 +5,9 @@
 /* A fork waits for the slow connections first, so that loads go on meanwhile. */
 typedef enum fork_stage { NO_FORK, CLOSING_SLOW, CLOSING_ALL } fork_stage;
 
+/* For each stage. The reader may be in a callback that waits for the thread that forks. */
+#define FORK_PATIENCE KW_SECONDS(5)
+
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 /* The locks are taken in this order. */
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -12,6 +15,7 @@ static kw_monitor monitor; /* over the list, the stage, and the holders' fields 
 static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
 static kw_sqlite_holder *holders;
 static fork_stage stage;
+static bool inherited_state; /* this is a child, and a connection was in use at the fork */
 
 static bool is_same_file(const kw_sqlite_holder *one, const kw_sqlite_holder *other) {
     return one->inode == other->inode && one->device == other->device;
@@ -54,8 +58,8 @@ static void before_fork(void) {
     kw_lock(&monitor.lock);
     while (stage < CLOSING_ALL) {
         stage++;
-        while (!close_for_fork()) {
-            kw_monitor_wait(&monitor, KW_FOREVER);
+        const kw_instant deadline = kw_now() + FORK_PATIENCE;
+        while (!close_for_fork() && kw_monitor_wait(&monitor, deadline)) {
         }
     }
     kw_lock(&process_lock);
@@ -71,6 +75,14 @@ static void after_fork(void) {
 
 static void after_fork_in_child(void) {
     kw_cond_init(&monitor.changed); /* its waiters stayed in the parent */
+    for (kw_sqlite_holder **link = &holders; *link != NULL;) {
+        if (pthread_equal((*link)->user, pthread_self())) {
+            link = &(*link)->next;
+        } else { /* it may be on the stack of a thread that is gone, which will be used again */
+            inherited_state = true;
+            *link = (*link)->next;
+        }
+    }
     after_fork();
 }
 
@@ -84,24 +96,26 @@ static void lock_holders(void) {
     kw_lock(&monitor.lock);
 }
 
-static bool must_wait(const kw_sqlite_holder *newcomer) {
+/* KW_ERR_TIMEOUT if the newcomer has to wait. */
+static kw_status admit(const kw_sqlite_holder *newcomer) {
+    kw_status status = hinders_fork(newcomer) ? KW_ERR_TIMEOUT : KW_OK;
     for (const kw_sqlite_holder *holder = holders; holder != NULL; holder = holder->next) {
         if (holder->replaced && is_same_file(holder, newcomer)) {
-            return true;
+            status = KW_ERR_TIMEOUT;
         }
     }
-    return hinders_fork(newcomer);
+    return inherited_state ? KW_ERR_MISUSE : status;
 }
 
-bool kw_sqlite_holder_begin(kw_sqlite_holder *holder, const struct stat *file,
-                            kw_instant deadline) {
+kw_status kw_sqlite_holder_begin(kw_sqlite_holder *holder, const struct stat *file,
+                                 kw_instant deadline) {
     lock_holders();
     holder->device = file->st_dev;
     holder->inode = file->st_ino;
-    while (must_wait(holder) && kw_monitor_wait(&monitor, deadline)) {
+    while (admit(holder) == KW_ERR_TIMEOUT && kw_monitor_wait(&monitor, deadline)) {
     }
-    const bool admitted = !must_wait(holder);
-    if (admitted) {
+    const kw_status status = admit(holder);
+    if (status == KW_OK) {
         holder->unwanted = holder->replaced = holder->has_read = false;
         holder->listed = holder->busy = true;
         holder->user = pthread_self();
@@ -109,7 +123,7 @@ bool kw_sqlite_holder_begin(kw_sqlite_holder *holder, const struct stat *file,
         holders = holder;
     }
     kw_unlock(&monitor.lock);
-    return admitted;
+    return status;
 }
 
 bool kw_sqlite_holder_resume(kw_sqlite_holder *holder) {

@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 
 /* The owner sets the first two fields and zeroes the rest. It may touch its connection only while
- * the holder is busy: from a `begin` or `resume` that returned true, until `pause` or `end`. */
+ * the holder is busy: from a `begin` or `resume` that succeeded, until `pause` or `end`. */
 typedef struct kw_sqlite_holder kw_sqlite_holder;
 struct kw_sqlite_holder {
     void (*close)(kw_sqlite_holder *holder); /* may run on any thread */
@@ -35,8 +35,10 @@ struct kw_sqlite_holder {
     ino_t shm_inode; /* once it has read; 0 if there was no such file */
 };
 
-/* Call it before opening `file`. False if older connections were still open at the deadline. */
-bool kw_sqlite_holder_begin(kw_sqlite_holder *holder, const struct stat *file, kw_instant deadline);
+/* Call it before opening `file`. KW_ERR_TIMEOUT if older connections were still open at the
+ * deadline, and KW_ERR_MISUSE in the child of a fork that gave up waiting for one. */
+kw_status kw_sqlite_holder_begin(kw_sqlite_holder *holder, const struct stat *file,
+                                 kw_instant deadline);
 /* False if the connection is closed. */
 bool kw_sqlite_holder_resume(kw_sqlite_holder *holder);
 /* These two take a holder in any state. */

@@ -31,7 +31,9 @@ static const char failing_sql[] =
     "WHERE type = 'trigger' AND tbl_name = <input name> COLLATE NOCASE\n"
     "  AND name NOT LIKE 'keyweir:%' AND sql LIKE '%AFTER%'\n"
     "  AND rowid > (SELECT rowid FROM sqlite_schema WHERE name = <insert name> COLLATE NOCASE)\n"
-    "  AND EXISTS (SELECT 1 FROM sqlite_schema WHERE sql LIKE '%FAIL%')";
+    "  AND EXISTS (\n"
+    "    SELECT 1 FROM sqlite_schema\n"
+    "    WHERE sql LIKE '%RAISE%(FAIL%' OR sql LIKE '%CONFLICT FAIL%' OR sql LIKE '% OR FAIL %')";
 /* clang-format on */
 
 typedef struct survey {

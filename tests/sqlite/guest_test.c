@@ -294,6 +294,47 @@ static void forks_fail_no_load_of_the_parent(void **state) {
     assert_int_equal(failures, 0);
 }
 
+static atomic_bool inside_load;
+
+static kw_status wait_for_the_fork(kw_load *load, const void *value, size_t length) {
+    (void)load, (void)value, (void)length;
+    inside_load = true;
+    while (inside_load) {
+        usleep(1000);
+    }
+    return KW_OK;
+}
+
+static void *load_slowly(void *status) {
+    kw_load load = {.size = sizeof load,
+                    .key = text_bytes("1"),
+                    .deadline = KW_FOREVER,
+                    .found = wait_for_the_fork};
+    *(kw_status *)status = source->load(source->context, &load, NULL);
+    return NULL;
+}
+
+static bool is_refused(void) {
+    recorded_load record;
+    return record_load(&record, source, text_bytes("1")) == KW_ERR_MISUSE;
+}
+
+static void a_fork_does_not_wait_for_ever_and_its_child_is_then_refused(void **state) {
+    (void)state;
+    create_items("INTEGER PRIMARY KEY");
+    insert_range(1, 1);
+    open_source();
+    pthread_t thread;
+    kw_status status = KW_ERR_IO;
+    assert_int_equal(pthread_create(&thread, NULL, load_slowly, &status), 0);
+    assert_eventually(inside_load);
+    assert_child_succeeds(is_refused);
+    inside_load = false;
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(status, KW_OK);
+    assert_loads(source, "1", "1");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_script_observes_the_same_with_and_without_the_feed),
@@ -304,6 +345,7 @@ int main(void) {
         FIXTURE_TEST(writes_through_a_new_shm_file_are_seen),
         FIXTURE_TEST(a_child_has_its_own_connections_and_locks),
         FIXTURE_TEST(forks_fail_no_load_of_the_parent),
+        FIXTURE_TEST(a_fork_does_not_wait_for_ever_and_its_child_is_then_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,7 +37,7 @@ typedef struct kw_sqlite_options {
     kw_sqlite_binding binding; /* KW_SQLITE_BIND_TEXT */
     uint32_t reserved_;        /* leave it zero */
 
-    /* Sources and feeds of this process that set it, and name the same file, share their
+    /* Sources and feeds of this process that set it, and have the same `path`, share their
      * connections. The first to open sets the limits, and `max_idle` is 2 by default. */
     bool share_connections;
     bool publish_changes; /* kw_changed also writes to the log, and so reaches other instances */
