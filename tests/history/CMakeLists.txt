@@ -4,7 +4,8 @@ pkg_check_modules(HISTORY_CLIENTS REQUIRED IMPORTED_TARGET libmemcached)
 add_library(test_backends STATIC backends.c outsider.c)
 keyweir_compile_settings(test_backends)
 target_link_libraries(test_backends PUBLIC test_sql PkgConfig::HISTORY_CLIENTS
-  keyweir::memory keyweir::memcached keyweir::redis keyweir::sqlite keyweir::postgres)
+  keyweir::memory keyweir::memcached keyweir::redis keyweir::sqlite keyweir::postgres
+  keyweir::mysql)
 
 add_library(history_judge STATIC ledger.c rows.c verdict.c)
 keyweir_compile_settings(history_judge)
@@ -21,7 +22,8 @@ target_link_libraries(test_history PRIVATE history_judge test_backends)
 
 set(seed 0)
 foreach(setup sqlite-redis sqlite-memcached sqlite-memory sqlite-stream sqlite-tls-stream
-              sqlite-cluster-stream postgres-redis postgres-sentinel-stream)
+              sqlite-cluster-stream postgres-redis postgres-sentinel-stream mysql-cluster
+              mysql-sentinel)
   math(EXPR seed "${seed} + 1")
   add_test(NAME history_${setup} COMMAND test_history ${setup} 2 ${seed})
   set_tests_properties(history_${setup} PROPERTIES TIMEOUT 600 PROCESSORS 2)

@@ -6,6 +6,7 @@
 
 #include <keyweir/memcached.h>
 #include <keyweir/memory.h>
+#include <keyweir/mysql.h>
 #include <keyweir/postgres.h>
 #include <keyweir/redis.h>
 #include <keyweir/sqlite.h>
@@ -33,9 +34,12 @@ void die(const char *format, ...) {
 backends backends_create(database_kind database, const char *url) {
     static const char *const key_types[] = {[DATABASE_SQLITE] = "INTEGER",
                                             [DATABASE_SQLITE_NOCASE] = "TEXT COLLATE NOCASE",
-                                            [DATABASE_POSTGRES] = "bigint"};
+                                            [DATABASE_POSTGRES] = "bigint",
+                                            [DATABASE_MYSQL] = "bigint",
+                                            [DATABASE_MYSQL_TEXT] =
+                                                "varchar(40) COLLATE utf8mb4_general_ci"};
     backends created = {.database = database, .table = TABLE};
-    if (database == DATABASE_POSTGRES) {
+    if (database >= DATABASE_POSTGRES) {
         snprintf(created.location, sizeof created.location, "%s", url);
     } else {
         snprintf(created.location, sizeof created.location, "%s/items.db", test_directory());
@@ -53,7 +57,7 @@ static const char *location_of(const backends *backends) {
     return backends->guards_location[0] != '\0' ? backends->guards_location : backends->location;
 }
 
-/* The two databases' options differ only in the name of the field that says where they are. */
+/* The databases' options differ only in the name of the field that says where they are. */
 #define DATABASE_OPTIONS(type, where, backends)                                                    \
     &(type) {                                                                                      \
         .size = sizeof(type), .where = location_of(backends), .table = (backends)->table,          \
@@ -61,6 +65,7 @@ static const char *location_of(const backends *backends) {
     }
 #define SQLITE_OPTIONS(backends) DATABASE_OPTIONS(kw_sqlite_options, path, backends)
 #define POSTGRES_OPTIONS(backends) DATABASE_OPTIONS(kw_postgres_options, url, backends)
+#define MYSQL_OPTIONS(backends) DATABASE_OPTIONS(kw_mysql_options, url, backends)
 
 static kw_redis_options redis_options(const backends *backends) {
     kw_redis_options options = KW_REDIS_OPTIONS_INIT;
@@ -71,6 +76,9 @@ static kw_redis_options redis_options(const backends *backends) {
 }
 
 kw_status install_triggers(const backends *backends, kw_error *error) {
+    if (backends->database >= DATABASE_MYSQL) {
+        return kw_mysql_feed_install(MYSQL_OPTIONS(backends), error);
+    }
     return backends->database == DATABASE_POSTGRES
                ? kw_postgres_feed_install(POSTGRES_OPTIONS(backends), error)
                : kw_sqlite_feed_install(SQLITE_OPTIONS(backends), error);
@@ -81,12 +89,18 @@ kw_status feed_open(kw_feed **feed, const backends *backends, kw_error *error) {
         kw_redis_options options = redis_options(backends);
         return kw_redis_feed_open(feed, &options, error);
     }
+    if (backends->database >= DATABASE_MYSQL) {
+        return kw_mysql_feed_open(feed, MYSQL_OPTIONS(backends), error);
+    }
     return backends->database == DATABASE_POSTGRES
                ? kw_postgres_feed_open(feed, POSTGRES_OPTIONS(backends), error)
                : kw_sqlite_feed_open(feed, SQLITE_OPTIONS(backends), error);
 }
 
 static kw_status source_open(kw_source **source, const backends *backends, kw_error *error) {
+    if (backends->database >= DATABASE_MYSQL) {
+        return kw_mysql_source_open(source, MYSQL_OPTIONS(backends), error);
+    }
     return backends->database == DATABASE_POSTGRES
                ? kw_postgres_source_open(source, POSTGRES_OPTIONS(backends), error)
                : kw_sqlite_source_open(source, SQLITE_OPTIONS(backends), error);

@@ -11,7 +11,9 @@
 typedef enum database_kind {
     DATABASE_SQLITE,        /* integer keys */
     DATABASE_SQLITE_NOCASE, /* text keys */
-    DATABASE_POSTGRES       /* integer keys */
+    DATABASE_POSTGRES,      /* integer keys */
+    DATABASE_MYSQL,         /* integer keys */
+    DATABASE_MYSQL_TEXT     /* text keys, in a collation that ignores case and accents */
 } database_kind;
 
 /* It holds no pointers, so processes can share it. */
@@ -31,7 +33,7 @@ typedef struct adapters {
     kw_feed *feed;
 } adapters;
 
-/* An empty table in a new SQLite file, or in the PostgreSQL at `url`, and no feed yet. */
+/* An empty table in a new SQLite file, or in the server at `url`, and no feed yet. */
 backends backends_create(database_kind database, const char *url);
 kw_status install_triggers(const backends *backends, kw_error *error);
 

@@ -42,6 +42,13 @@ static void kill_cache(injector *injector) {
     test_server_restart(server);
 }
 
+/* The dump holds entries that are removed before the server dies. */
+static void roll_back(injector *injector) {
+    test_redis_await(some_primary(injector), "SAVE", "OK");
+    let_it_last(injector);
+    kill_cache(injector);
+}
+
 static void pause_cache(injector *injector) {
     test_server *server = some_primary(injector);
     test_server_pause(server);
@@ -97,22 +104,24 @@ static void reshard(injector *injector) {
     move_slot(injector, cluster, STREAM);
 }
 
-/* A remove that a lagging replica never got is outside the promises, so the primary takes no more
- * writes, and dies only once its replica has them all. */
-static void let_replica_catch_up(const test_server *primary, const test_server *replica) {
-    test_redis_await(primary, "CLIENT PAUSE 600000 WRITE", "OK");
-    long offset = test_redis_info(primary, "master_repl_offset");
-    AWAIT(test_redis_info(replica, "master_repl_offset") >= offset);
+/* The replica misses the primary's last writes, removes among them. */
+static void kill_ahead_of_replica(injector *injector, test_server *primary, test_server *replica) {
+    test_server_pause(replica);
+    test_redis_cli(primary, "CLIENT KILL TYPE replica");
+    let_it_last(injector);
+    test_server_kill(primary);
+    test_server_resume(replica);
 }
 
 static void fail_over(injector *injector) {
     const cache_servers *servers = injector->target;
-    if (servers->cluster != NULL) {
-        int shard = some_shard(injector, servers->cluster);
-        let_replica_catch_up(servers->cluster->primaries[shard], servers->cluster->replicas[shard]);
-        test_cluster_fail_over(servers->cluster, shard);
+    test_cluster *cluster = servers->cluster;
+    if (cluster != NULL) {
+        int shard = some_shard(injector, cluster);
+        kill_ahead_of_replica(injector, cluster->primaries[shard], cluster->replicas[shard]);
+        test_cluster_fail_over(cluster, shard);
     } else {
-        let_replica_catch_up(servers->group->primary, servers->group->replica);
+        kill_ahead_of_replica(injector, servers->group->primary, servers->group->replica);
         test_sentinel_fail_over(servers->group);
     }
 }
@@ -141,6 +150,9 @@ static void fill_deck(injector *injector, cache_kind kind) {
         injector_add(injector, FAILED_OVER, fail_over);
     } else {
         injector_add(injector, CACHE_KILLED, kill_cache);
+    }
+    if (kind == CACHE_REDIS || kind == CACHE_REDIS_TLS) {
+        injector_add(injector, CACHE_ROLLED_BACK, roll_back);
     }
     if (kind == CACHE_CLUSTER) {
         injector_add(injector, RESHARDED, reshard);

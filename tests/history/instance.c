@@ -2,6 +2,7 @@
 
 #include "writer.h"
 
+#include <keyweir/memory.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -11,6 +12,7 @@ typedef struct instance {
     world *world;
     seat *seat;
     uint32_t guard_number;
+    kw_cache *local_cache;
     kw_guard *guard;
 } instance;
 
@@ -43,6 +45,8 @@ static kw_guard_options choose_options(instance *self, const adapters *parts, di
     options.max_clock_skew = KW_MILLISECONDS(5);
     options.value_ttl = KW_SECONDS(3);
     options.stale_ttl = one_in(dice, 2) ? KW_SECONDS(1) : 0;
+    options.null_marker_ttl = self->world->features & NULL_MARKERS ? KW_SECONDS(3) : 0;
+    options.local_cache = self->local_cache;
     options.max_miss_bytes = options.max_dirty_bytes = 64 << 10;
     options.max_loads = 2 + roll(dice, 6);
     options.max_queued_loads = 1 + roll(dice, 4);
@@ -138,6 +142,11 @@ void instance_run(const char *directory, uint32_t seat_number, dice dice) {
     adapters real;
     kw_error error;
     AWAIT(succeeds(&self, adapters_open(&real, &world->backends, &error), &error));
+    if (world->features & LOCAL_TIER) {
+        /* Small, so that values also keep coming back from the shared cache. */
+        const kw_memory_options memory = {.size = sizeof memory, .max_bytes = 64 << 10};
+        AWAIT(succeeds(&self, kw_memory_cache_open(&self.local_cache, &memory, &error), &error));
+    }
     adapters meddled = meddle(&real, world, self.seat, split_dice(&dice));
     kw_guard_options options = choose_options(&self, &meddled, &dice);
     AWAIT(succeeds(&self, kw_guard_open(&self.guard, &options, &error), &error));
@@ -146,6 +155,7 @@ void instance_run(const char *directory, uint32_t seat_number, dice dice) {
     serve(&self, &dice);
 
     kw_guard_close(self.guard);
+    kw_cache_close(self.local_cache);
     adapters_close(&real);
     world_close(world);
 }

@@ -16,14 +16,16 @@ enum {
 };
 
 static const setup setups[] = {
-    {"sqlite-redis", DATABASE_SQLITE, CACHE_REDIS, false},
-    {"sqlite-memcached", DATABASE_SQLITE_NOCASE, CACHE_MEMCACHED, false},
-    {"sqlite-memory", DATABASE_SQLITE, CACHE_MEMORY, false},
-    {"sqlite-stream", DATABASE_SQLITE_NOCASE, CACHE_REDIS, true},
-    {"sqlite-cluster-stream", DATABASE_SQLITE, CACHE_CLUSTER, true},
-    {"postgres-sentinel-stream", DATABASE_POSTGRES, CACHE_SENTINEL, true},
-    {"postgres-redis", DATABASE_POSTGRES, CACHE_REDIS, false},
-    {"sqlite-tls-stream", DATABASE_SQLITE, CACHE_REDIS_TLS, true}};
+    {"sqlite-redis", DATABASE_SQLITE, CACHE_REDIS, false, NULL_MARKERS},
+    {"sqlite-memcached", DATABASE_SQLITE_NOCASE, CACHE_MEMCACHED, false, LOCAL_TIER},
+    {"sqlite-memory", DATABASE_SQLITE, CACHE_MEMORY, false, 0},
+    {"sqlite-stream", DATABASE_SQLITE_NOCASE, CACHE_REDIS, true, 0},
+    {"sqlite-cluster-stream", DATABASE_SQLITE, CACHE_CLUSTER, true, 0},
+    {"postgres-sentinel-stream", DATABASE_POSTGRES, CACHE_SENTINEL, true, 0},
+    {"postgres-redis", DATABASE_POSTGRES, CACHE_REDIS, false, LOCAL_TIER | NULL_MARKERS},
+    {"mysql-cluster", DATABASE_MYSQL, CACHE_CLUSTER, false, NULL_MARKERS},
+    {"mysql-sentinel", DATABASE_MYSQL_TEXT, CACHE_SENTINEL, false, LOCAL_TIER | NULL_MARKERS},
+    {"sqlite-tls-stream", DATABASE_SQLITE, CACHE_REDIS_TLS, true, LOCAL_TIER}};
 enum { SETUPS = sizeof setups / sizeof setups[0] };
 
 __attribute__((noreturn)) static void usage(void) {

@@ -42,7 +42,10 @@ bool outsider_prune_log(test_sql *session) {
             " FROM sqlite_schema WHERE type = 'table' AND name = 'keyweir:" TABLE ":id'",
         [TEST_POSTGRES] =
             "SELECT format('DELETE FROM %I', tablename) FROM pg_tables"
-            " WHERE tablename LIKE 'keyweir_" TABLE "_%_changes'"};
+            " WHERE tablename LIKE 'keyweir_" TABLE "_%_changes'",
+        [TEST_MYSQL] =
+            "SELECT CONCAT('DELETE FROM `', table_name, '`') FROM information_schema.tables"
+            " WHERE table_name LIKE 'keyweir_" TABLE "_%_batches'"};
     return run_generated(session, queries);
 }
 

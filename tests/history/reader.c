@@ -54,11 +54,13 @@ static tally_kind kind_of_answer(const lookup *seen, kw_layer layer) {
         return seen->gate_only           ? CHECK_PASSED
                : seen->stale             ? FOUND_STALE
                : layer == KW_LAYER_CACHE ? FOUND_IN_CACHE
+               : layer == KW_LAYER_LOCAL ? FOUND_LOCALLY
                                          : FOUND_IN_DATABASE;
     case KW_ABSENT:
         return seen->gate_only                ? CHECK_REJECTED
                : layer == KW_LAYER_FILTER     ? ABSENT_BY_FILTER
                : layer == KW_LAYER_REMEMBERED ? ABSENT_BY_MEMORY
+               : layer == KW_LAYER_CACHE      ? ABSENT_BY_MARKER
                                               : ABSENT_IN_DATABASE;
     case KW_WOULD_BLOCK: return WOULD_BLOCK;
     case KW_BUSY: return BUSY;

@@ -3,6 +3,7 @@
 #include "network_faults.h"
 #include "writer.h"
 
+#include "support/mariadb.h"
 #include "support/servers.h"
 
 #include <errno.h>
@@ -21,6 +22,10 @@ static struct {
 } current;
 
 static void explain_failure(void) {
+    tally so_far = {0};
+    tally_add(&so_far, &current.world->tally);
+    tally_print(&so_far);
+    fflush(stdout);
     print_journal_end(current.world);
     fprintf(stderr, "To run this round again: %s\n", current.command);
 }
@@ -51,11 +56,25 @@ static void stop_if_violated(void) {
     }
 }
 
+/* What shows that a feature was at work. */
+static const struct {
+    uint32_t feature;
+    tally_kind kind;
+    uint64_t least;
+} signs[] = {{LOCAL_TIER, FOUND_LOCALLY, 1000}, {NULL_MARKERS, ABSENT_BY_MARKER, 20}};
+
 /* What the round has yet to see, or NULL. */
 static const char *lacking(void) {
     for (int i = 0; i < INJECTORS; i++) {
         if (!current.injectors[i].dealt_whole_deck) {
             return "faults";
+        }
+    }
+    const _Atomic uint64_t *counts = current.world->tally.of;
+    for (size_t i = 0; i < sizeof signs / sizeof signs[0]; i++) {
+        if ((current.world->features & signs[i].feature) &&
+            counts[signs[i].kind] < signs[i].least) {
+            return tally_text(signs[i].kind);
         }
     }
     tally_kind kind = tally_lacking(&current.world->tally);
@@ -122,14 +141,17 @@ void round_run(const setup *setup, uint64_t seed, unsigned seconds, tally *total
         current.injectors[i] = (injector){.world = world, .dice = split_dice(&dice)};
     }
 
-    test_server *postgres = setup->database == DATABASE_POSTGRES ? test_postgres_start(NULL) : NULL;
-    world->backends = backends_create(setup->database, postgres != NULL ? postgres->url : NULL);
+    test_server *database = setup->database >= DATABASE_MYSQL      ? test_mariadb_start(NULL)
+                            : setup->database == DATABASE_POSTGRES ? test_postgres_start(NULL)
+                                                                   : NULL;
+    world->backends = backends_create(setup->database, database != NULL ? database->url : NULL);
     world->backends.stream_feed = setup->stream_feed;
+    world->features = setup->features;
     backends *where = &world->backends;
     const test_server *cache =
         cache_servers_start(&current.injectors[CACHE_INJECTOR], setup->cache);
     network links = {
-        network_put_before(postgres, where->guards_location, sizeof where->guards_location),
+        network_put_before(database, where->guards_location, sizeof where->guards_location),
         network_put_before(cache, where->cache_url, sizeof where->cache_url)};
     network_fill_deck(&current.injectors[NETWORK_INJECTOR], &links);
     world->began = kw_now();
@@ -140,7 +162,7 @@ void round_run(const setup *setup, uint64_t seed, unsigned seconds, tally *total
     test_proxy_stop(links.database);
     test_proxy_stop(links.cache);
     cache_servers_stop(&current.injectors[CACHE_INJECTOR]);
-    test_server_stop(postgres);
+    test_server_stop(database);
     last_words = NULL;
     world_close(world);
 }

@@ -9,6 +9,7 @@ typedef struct setup {
     database_kind database;
     cache_kind cache;
     bool stream_feed;
+    uint32_t features;
 } setup;
 
 /* Lasts `seconds`, and longer if that is what it takes to inject every fault and to see enough of

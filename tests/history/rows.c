@@ -11,7 +11,10 @@ size_t spell_key(char text[KEY_SIZE], uint32_t key, database_kind database, dice
         [DATABASE_SQLITE] = {"%u", "00%u", "+%u", " %u ", "%u.0", "%ue0"},
         [DATABASE_SQLITE_NOCASE] = {"item-%u", "ITEM-%u", "Item-%u", "iTEM-%u", "itEm-%u",
                                     "iteM-%u"},
-        [DATABASE_POSTGRES] = {"%u", "00%u", "+%u", " %u ", "+0%u", "%u "}};
+        [DATABASE_POSTGRES] = {"%u", "00%u", "+%u", " %u ", "+0%u", "%u "},
+        [DATABASE_MYSQL] = {"%u", "00%u", "+%u", " %u ", "+0%u", "%u "},
+        [DATABASE_MYSQL_TEXT] = {"item-%u", "ITEM-%u", "Ítem-%u", "itèm-%u", "item-%u  ",
+                                 "iteM-%u "}};
     uint32_t form = one_in(dice, 2) ? 0 : roll(dice, FORMS);
     return (size_t)snprintf(text, KEY_SIZE, forms[database][form], key);
 }

@@ -18,10 +18,12 @@
     X(OWED_NEW_ROW, 200, "  owed an insert for less than max_lag")                                 \
     X(OWED_NEW_VALUE, 200, "  owed an update or delete for less than max_lag")                     \
     X(FOUND_IN_CACHE, 1000, "  found in the cache")                                                \
+    X(FOUND_LOCALLY, 0, "  found in the local tier")                                               \
     X(FOUND_IN_DATABASE, 200, "  found in the database")                                           \
     X(FOUND_STALE, 1, "  found, flagged stale")                                                    \
     X(ABSENT_BY_FILTER, 1000, "  absent by the filter")                                            \
     X(ABSENT_BY_MEMORY, 20, "  absent by a remembered miss")                                       \
+    X(ABSENT_BY_MARKER, 0, "  absent by a null marker")                                            \
     X(ABSENT_IN_DATABASE, 20, "  absent in the database")                                          \
     X(CHECK_REJECTED, 200, "  rejected by kw_check")                                               \
     X(CHECK_PASSED, 200, "  passed by kw_check")                                                   \
@@ -54,12 +56,13 @@
     X(CONNECTIONS_KILLED, 0, "  database connections killed")                                      \
     X(STREAM_TRIMMED, 0, "  stream trimmed")                                                       \
     X(CACHE_KILLED, 0, "  cache killed")                                                           \
+    X(CACHE_ROLLED_BACK, 0, "  cache restarted from an older dump")                                \
     X(CACHE_PAUSED, 0, "  cache paused")                                                           \
     X(CACHE_FLUSHED, 0, "  cache flushed")                                                         \
     X(NETWORK_DELAYED, 0, "  network delayed")                                                     \
     X(NETWORK_SILENT, 0, "  network silent")                                                       \
     X(RESHARDED, 0, "  live reshard")                                                              \
-    X(FAILED_OVER, 0, "  failover")
+    X(FAILED_OVER, 0, "  failover to a lagging replica")
 
 #define TALLY_NAME(name, least, text) name,
 typedef enum tally_kind { TALLIES(TALLY_NAME) TALLY_KINDS } tally_kind;

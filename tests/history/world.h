@@ -34,8 +34,12 @@ typedef struct seat {
     _Atomic bool transaction_lock;
 } seat;
 
+/* The guards' options that differ between set-ups. */
+enum { LOCAL_TIER = 1 << 0, NULL_MARKERS = 1 << 1 };
+
 typedef struct world {
     backends backends;
+    uint32_t features;
     char directory[256];
     kw_instant began;
     _Atomic bool over;
