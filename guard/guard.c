@@ -91,7 +91,7 @@ kw_status kw_guard_open(kw_guard **guard, const kw_guard_options *options, kw_er
 
 void kw_guard_close(kw_guard *guard) {
     if (kw_guard_admit(guard, NULL) == KW_OK) {
-        stop(guard, guard->setup.snapshot_path != NULL);
+        stop(guard, guard->setup.snapshot_path != NULL && !guard->setup.options.share_filter);
     }
 }
 

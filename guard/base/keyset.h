@@ -53,6 +53,10 @@ static inline kw_node *kw_keyset_oldest(const kw_keyset *table) {
     return TAILQ_FIRST(&table->order);
 }
 
+static inline kw_node *kw_keyset_next(const kw_node *node) {
+    return TAILQ_NEXT(node, order);
+}
+
 void kw_keyset_make_newest(kw_keyset *table, kw_node *node);
 
 /* For nodes that the caller owns. The key must not be there yet. */

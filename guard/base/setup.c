@@ -75,7 +75,14 @@ static kw_status take_feed(kw_setup *setup, kw_error *error) {
                        "give either a feed, or sole_writer if every write is reported to this "
                        "guard: otherwise a row inserted elsewhere would be reported absent");
     }
-    if (setup->options.sole_writer) {
+    const kw_guard_options *options = &setup->options;
+    if (options->share_filter &&
+        (options->sole_writer || (options->cache == NULL && options->snapshot_path == NULL))) {
+        return kw_fail(error, KW_ERR_INVALID,
+                       "share_filter needs a feed, to bring another guard's filter up to date, and "
+                       "a cache or a snapshot_path to pass it through");
+    }
+    if (options->sole_writer) {
         return KW_OK;
     }
     kw_feed *feed = &setup->feed;

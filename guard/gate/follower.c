@@ -17,7 +17,7 @@ kw_status kw_follower_init(kw_follower *follower, kw_setup *setup, kw_gate *gate
     follower->caught_up_as_of = kw_clock_now(&setup->clock);
     kw_monitor_init(&follower->monitor);
     STAILQ_INIT(&follower->replays);
-    return kw_outbox_init(&follower->outbox, setup, error);
+    return kw_outbox_init(&follower->outbox, setup, &gate->reports, error);
 }
 
 void kw_follower_destroy(kw_follower *follower) {
@@ -149,6 +149,9 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *
         /* Only the first gap is followed up at once, since a feed may report nothing else. */
         polling->moved = !follower->in_gap;
         follower->in_gap = true;
+        if (follower->was_broken) {
+            kw_gate_feed_mended(follower->gate);
+        }
         follower->was_broken = false;
         kw_trust_revoke(follower->trust);
         kw_gate_reset(follower->gate);

@@ -17,12 +17,16 @@ kw_status kw_gate_init(kw_gate *gate, kw_setup *setup, kw_gate_listener listener
     if (status == KW_OK) {
         status = kw_suspects_init(&gate->suspects, setup, error);
     }
+    if (status == KW_OK) {
+        status = kw_reports_init(&gate->reports, setup, error);
+    }
     return status == KW_OK ? kw_notifier_start(&gate->notifier, setup, error) : status;
 }
 
 void kw_gate_destroy(kw_gate *gate) {
     kw_notifier_stop(&gate->notifier);
     kw_suspects_destroy(&gate->suspects);
+    kw_reports_destroy(&gate->reports);
     kw_misses_destroy(&gate->misses);
     kw_generations_destroy(&gate->generations);
     kw_trust_destroy(&gate->trust);
@@ -99,6 +103,7 @@ void kw_gate_changed(kw_gate *gate, kw_key key, kw_change change) {
 }
 
 void kw_gate_reported(kw_gate *gate, kw_key key, kw_change change) {
+    kw_reports_note(&gate->reports, key);
     kw_gate_changed(gate, key, change);
 }
 
@@ -128,8 +133,10 @@ void kw_gate_reset(kw_gate *gate) {
 }
 
 void kw_gate_reported_all(kw_gate *gate) {
+    kw_reports_note_everything(&gate->reports);
     kw_gate_reset(gate);
     kw_snapshot_discard(&gate->snapshot);
+    kw_gate_wake_rebuilder(gate);
 }
 
 void kw_gate_anchor(kw_gate *gate, kw_duration history, bool all_that_was_asked) {
@@ -144,6 +151,11 @@ void kw_gate_anchor(kw_gate *gate, kw_duration history, bool all_that_was_asked)
 void kw_gate_feed_broke(kw_gate *gate) {
     kw_trust_revoke(&gate->trust);
     kw_snapshot_discard(&gate->snapshot);
+    kw_gate_wake_rebuilder(gate);
+}
+
+void kw_gate_feed_mended(kw_gate *gate) {
+    kw_reports_note_mended_feed(&gate->reports);
 }
 
 void kw_gate_delivered(kw_gate *gate) {

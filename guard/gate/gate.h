@@ -5,6 +5,7 @@
 
 #include "gate/misses.h"
 #include "gate/notifier.h"
+#include "gate/reports.h"
 #include "gate/snapshot.h"
 #include "gate/suspects.h"
 
@@ -32,6 +33,7 @@ typedef struct kw_gate {
     kw_misses misses;
     kw_snapshot snapshot;
     kw_suspects suspects;
+    kw_reports reports;
     kw_notifier notifier;
 } kw_gate;
 
@@ -114,8 +116,9 @@ void kw_gate_reported_all(kw_gate *gate);
  * it spares a saved filter and what was cached within that span. */
 void kw_gate_anchor(kw_gate *gate, kw_duration history, bool all_that_was_asked);
 
-/* The feed is not recording writes. */
+/* The feed is not recording writes; and later, before the reset that follows, it is again. */
 void kw_gate_feed_broke(kw_gate *gate);
+void kw_gate_feed_mended(kw_gate *gate);
 
 /* These tell the listener that the feed has delivered a change, and that a poll's are applied. */
 void kw_gate_delivered(kw_gate *gate);

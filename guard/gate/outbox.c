@@ -6,8 +6,9 @@
 
 #define FLUSH_TIMEOUT KW_MILLISECONDS(250)
 
-kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error) {
+kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_reports *reports, kw_error *error) {
     outbox->setup = setup;
+    outbox->reports = reports;
     return setup->feed.publish != NULL
                ? kw_pending_init(&outbox->keys, setup->options.max_dirty_bytes, error)
                : KW_OK;
@@ -46,7 +47,12 @@ bool kw_outbox_keep(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_ch
 kw_status kw_outbox_send(kw_outbox *outbox, const kw_bytes *keys, size_t count, kw_change change,
                          kw_instant deadline, kw_error *error) {
     kw_error cause;
+    const uint64_t everythings =
+        change == KW_CHANGE_EVERYTHING ? kw_reports_count_everythings(outbox->reports) : 0;
     if (publish(outbox->setup, keys, count, change, deadline, &cause) == KW_OK) {
+        if (everythings > 0) {
+            kw_reports_published(outbox->reports, everythings);
+        }
         return KW_OK;
     }
     if (!kw_outbox_keep(outbox, keys, count, change)) {

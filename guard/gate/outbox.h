@@ -3,15 +3,16 @@
 #define KW_GATE_OUTBOX_H
 
 #include "base/pending.h"
-#include "base/setup.h"
+#include "gate/reports.h"
 
 typedef struct kw_outbox {
     kw_setup *setup;
+    kw_reports *reports;
     kw_pending keys;
     atomic_bool owes_everything; /* the fleet has to be told that anything may have changed */
 } kw_outbox;
 
-kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_error *error);
+kw_status kw_outbox_init(kw_outbox *outbox, kw_setup *setup, kw_reports *reports, kw_error *error);
 void kw_outbox_destroy(kw_outbox *outbox);
 
 static inline uint64_t kw_outbox_count(const kw_outbox *outbox) {

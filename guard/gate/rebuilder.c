@@ -31,8 +31,11 @@ static kw_instant next_rebuild_at(const kw_rebuilder *rebuilder) {
     if (!has_complete_filter(rebuilder) || rebuilder->error.status != KW_OK) {
         return rebuilder->retry_at;
     }
-    kw_duration lifetime = kw_jitter(options->rebuild_every, SCHEDULE_JITTER_PERCENT,
-                                     rebuilder->setup->seed + rebuilder->begun);
+    /* Guards that take turns need no jitter to keep their scans apart. */
+    kw_duration lifetime = options->share_filter
+                               ? options->rebuild_every
+                               : kw_jitter(options->rebuild_every, SCHEDULE_JITTER_PERCENT,
+                                           rebuilder->setup->seed + rebuilder->begun);
     if (options->max_filter_age != KW_FOREVER) {
         lifetime = kw_min(lifetime, options->max_filter_age / 2);
     }
@@ -59,23 +62,28 @@ static void look_for_hidden_rows(kw_rebuilder *rebuilder) {
     }
 }
 
+static void announce(kw_rebuilder *rebuilder, bool scanned, kw_instant began) {
+    kw_current_filter built;
+    (void)kw_generations_describe(&rebuilder->gate->generations, &built);
+    kw_count(rebuilder->setup, KW_COUNTER_rebuilds, 1);
+    kw_log(rebuilder->setup, KW_TOPIC_REBUILT, "%s a filter of %" PRIu64 " keys in %.3f s",
+           scanned ? "built" : "adopted", built.info.keys, kw_in_seconds(kw_now() - began));
+}
+
 static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
     kw_setup *setup = rebuilder->setup;
     /* Deletes that are still on their way would put their keys into the next filter. */
     (void)kw_follower_try_to_catch_up(rebuilder->follower, 0);
     const kw_instant began = kw_now();
-    kw_status status = kw_scanner_rebuild(&rebuilder->scanner, error);
+    bool scanned = false;
+    kw_status status = kw_sharing_obtain(&rebuilder->sharing, &scanned, error);
     rebuilder->cancelled_scans = status == KW_CONFLICT ? rebuilder->cancelled_scans + 1 : 0;
     if (rebuilder->cancelled_scans >= CANCELLED_SCANS_TO_FAIL && !rebuilder->stopping) {
         status = kw_fail(error, KW_ERR_IO, "gaps in the feed cancelled %" PRIu64 " scans in a row",
                          rebuilder->cancelled_scans);
     }
     if (status == KW_OK) {
-        kw_current_filter built;
-        (void)kw_generations_describe(&rebuilder->gate->generations, &built);
-        kw_count(setup, KW_COUNTER_rebuilds, 1);
-        kw_log(setup, KW_TOPIC_REBUILT, "built a filter of %" PRIu64 " keys in %.3f s",
-               built.info.keys, kw_in_seconds(kw_now() - began));
+        announce(rebuilder, scanned, began);
     } else if (status != KW_CONFLICT) {
         kw_count(setup, KW_COUNTER_rebuild_errors, 1);
         kw_log(setup, KW_TOPIC_REBUILD_FAILED, "the filter was not rebuilt: %s", error->message);
@@ -85,7 +93,7 @@ static kw_status rebuild(kw_rebuilder *rebuilder, kw_error *error) {
 }
 
 /* Called, and returns, with the lock held. */
-static void take_turn(kw_rebuilder *rebuilder) {
+static void rebuild_and_record(kw_rebuilder *rebuilder) {
     const kw_setup *setup = rebuilder->setup;
     const bool early = kw_generations_need_rebuild(&rebuilder->gate->generations) &&
                        rebuilder->wanted <= rebuilder->finished;
@@ -123,33 +131,58 @@ static void take_turn(kw_rebuilder *rebuilder) {
     kw_monitor_notify(&rebuilder->monitor);
 }
 
+/* A shared file is written once for each filter, since each new copy takes memory of its own. */
+static bool keeps_a_saved_filter(const kw_setup *setup) {
+    return setup->snapshot_path != NULL && !setup->options.share_filter;
+}
+
+/* Called, and returns, with the lock held: does those of the smaller jobs that are due. */
+static void do_chores(kw_rebuilder *rebuilder, kw_instant now) {
+    const bool save = keeps_a_saved_filter(rebuilder->setup) && rebuilder->save_at <= now;
+    const bool may_adopt = has_complete_filter(rebuilder) && rebuilder->error.status == KW_OK &&
+                           rebuilder->wanted <= rebuilder->finished &&
+                           !kw_scanner_is_paused(&rebuilder->scanner);
+    if (save) {
+        rebuilder->save_at = now + SAVE_EVERY;
+    }
+    kw_unlock(&rebuilder->monitor.lock);
+    look_for_hidden_rows(rebuilder);
+    if (save) {
+        (void)kw_snapshot_save(&rebuilder->gate->snapshot, NULL);
+    }
+    const kw_instant began = kw_now();
+    if (kw_sharing_look_at(&rebuilder->sharing) <= now &&
+        kw_sharing_look(&rebuilder->sharing, may_adopt)) {
+        announce(rebuilder, false, began);
+    }
+    kw_lock(&rebuilder->monitor.lock);
+}
+
+static kw_instant next_chore_at(kw_rebuilder *rebuilder) {
+    const kw_instant save_at =
+        keeps_a_saved_filter(rebuilder->setup) ? rebuilder->save_at : KW_FOREVER;
+    return kw_min(save_at, kw_min(kw_suspects_due_at(&rebuilder->gate->suspects),
+                                  kw_sharing_look_at(&rebuilder->sharing)));
+}
+
 static void *run(void *argument) {
     kw_rebuilder *rebuilder = argument;
-    kw_monitor *monitor = &rebuilder->monitor;
-    const kw_setup *setup = rebuilder->setup;
-    kw_lock(&monitor->lock);
+    const kw_clock *clock = &rebuilder->setup->clock;
+    kw_lock(&rebuilder->monitor.lock);
     while (!rebuilder->stopping) {
-        const kw_instant now = kw_clock_now(&setup->clock);
+        const kw_instant now = kw_clock_now(clock);
         const kw_instant rebuild_at = next_rebuild_at(rebuilder);
-        const kw_instant save_at = setup->snapshot_path != NULL ? rebuilder->save_at : KW_FOREVER;
-        const kw_instant check_at = kw_suspects_due_at(&rebuilder->gate->suspects);
-        if (check_at <= now) {
-            kw_unlock(&monitor->lock);
-            look_for_hidden_rows(rebuilder);
-            kw_lock(&monitor->lock);
-        } else if (save_at <= now) {
-            rebuilder->save_at = now + SAVE_EVERY;
-            kw_unlock(&monitor->lock);
-            (void)kw_snapshot_save(&rebuilder->gate->snapshot, NULL);
-            kw_lock(&monitor->lock);
+        const kw_instant chore_at = next_chore_at(rebuilder);
+        if (chore_at <= now) {
+            do_chores(rebuilder, now);
         } else if (rebuild_at <= now) {
-            take_turn(rebuilder);
+            rebuild_and_record(rebuilder);
         } else {
-            const kw_instant until = kw_min(rebuild_at, kw_min(save_at, check_at));
-            (void)kw_monitor_wait(monitor, kw_clock_wake_time(&setup->clock, until));
+            (void)kw_monitor_wait(&rebuilder->monitor,
+                                  kw_clock_wake_time(clock, kw_min(rebuild_at, chore_at)));
         }
     }
-    kw_unlock(&monitor->lock);
+    kw_unlock(&rebuilder->monitor.lock);
     return NULL;
 }
 
@@ -198,13 +231,18 @@ void kw_rebuilder_init(kw_rebuilder *rebuilder, kw_setup *setup, kw_gate *gate,
     kw_monitor_init(&rebuilder->monitor);
     kw_scanner_init(&rebuilder->scanner, setup, gate);
     kw_gate_watch(gate, wake, rebuilder);
-    if (setup->snapshot_path != NULL) {
+    if (keeps_a_saved_filter(setup)) {
         begin_warm_start(rebuilder);
     }
 }
 
 kw_status kw_rebuilder_start(kw_rebuilder *rebuilder, kw_error *error) {
-    return kw_thread_start(&rebuilder->thread, "kw-rebuilder", run, rebuilder, error);
+    const kw_status status =
+        kw_sharing_start(&rebuilder->sharing, rebuilder->setup, rebuilder->gate,
+                         rebuilder->follower, &rebuilder->scanner, &rebuilder->stopping, error);
+    return status == KW_OK
+               ? kw_thread_start(&rebuilder->thread, "kw-rebuilder", run, rebuilder, error)
+               : status;
 }
 
 void kw_rebuilder_stop(kw_rebuilder *rebuilder) {
@@ -214,6 +252,7 @@ void kw_rebuilder_stop(kw_rebuilder *rebuilder) {
         wake(rebuilder);
         kw_thread_join(&rebuilder->thread);
     }
+    kw_sharing_stop(&rebuilder->sharing);
 }
 
 kw_status kw_rebuilder_await_first(kw_rebuilder *rebuilder, kw_error *error) {
@@ -230,6 +269,7 @@ kw_status kw_rebuilder_await_first(kw_rebuilder *rebuilder, kw_error *error) {
 
 uint64_t kw_rebuilder_request(kw_rebuilder *rebuilder) {
     kw_monitor *monitor = &rebuilder->monitor;
+    kw_reports_need_scan(&rebuilder->gate->reports);
     kw_lock(&monitor->lock);
     const uint64_t number = rebuilder->begun + 1;
     rebuilder->wanted = number;

@@ -2,8 +2,7 @@
 #ifndef KW_GATE_REBUILDER_H
 #define KW_GATE_REBUILDER_H
 
-#include "gate/follower.h"
-#include "gate/scan.h"
+#include "gate/sharing.h"
 
 typedef struct kw_rebuilder {
     kw_setup *setup;
@@ -12,6 +11,7 @@ typedef struct kw_rebuilder {
     kw_thread thread;
     atomic_bool stopping;
     kw_scanner scanner;
+    kw_sharing sharing;
     kw_replay warm_start;
     uint64_t cancelled_scans; /* in a row; the thread's own */
 

@@ -37,6 +37,10 @@ static inline bool kw_scanner_is_paused(const kw_scanner *scanner) {
     return scanner->paused;
 }
 
+static inline uint64_t kw_scanner_progress(const kw_scanner *scanner) {
+    return scanner->scanned;
+}
+
 void kw_scanner_report(const kw_scanner *scanner, kw_stats *stats);
 
 #endif

@@ -29,9 +29,8 @@ void kw_snapshot_init(kw_snapshot *snapshot, kw_setup *setup, kw_generations *ge
     *snapshot = (kw_snapshot){.setup = setup, .generations = generations, .trust = trust};
 }
 
-static kw_status adopt(kw_snapshot *snapshot, const kw_loaded_generation *loaded, kw_cursor *cursor,
-                       kw_error *error) {
-    const kw_setup *setup = snapshot->setup;
+kw_status kw_snapshot_check(const kw_setup *setup, const kw_loaded_generation *loaded,
+                            kw_cursor *cursor, kw_instant *began, kw_error *error) {
     const kw_generation_info info = kw_generation_describe(loaded->generation);
     kw_snapshot_note note = {0};
     const kw_status status =
@@ -52,9 +51,8 @@ static kw_status adopt(kw_snapshot *snapshot, const kw_loaded_generation *loaded
     if (!setup->options.sole_writer && kw_cursor_set(cursor, note.cursor) != KW_OK) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory for its cursor");
     }
-    const kw_duration age = kw_max(0, kw_clock_wall(&setup->clock) - note.began);
-    kw_generations_start_from(snapshot->generations, loaded->generation,
-                              kw_clock_now(&setup->clock) - age);
+    const kw_duration age = kw_clock_wall(&setup->clock) - note.began;
+    *began = kw_clock_now(&setup->clock) - kw_max(age, -KW_FOREVER / 2);
     return KW_OK;
 }
 
@@ -63,11 +61,15 @@ void kw_snapshot_load(kw_snapshot *snapshot, kw_cursor *cursor) {
     kw_loaded_generation loaded;
     kw_error error;
     kw_status status = kw_generation_load(&loaded, setup->snapshot_path, &error);
+    kw_instant began = 0;
     if (status == KW_OK) {
-        status = adopt(snapshot, &loaded, cursor, &error);
+        status = kw_snapshot_check(setup, &loaded, cursor, &began, &error);
         free(loaded.note);
     }
-    if (status != KW_OK && status != KW_ABSENT) {
+    if (status == KW_OK) {
+        kw_generations_start_from(snapshot->generations, loaded.generation,
+                                  kw_min(began, kw_clock_now(&setup->clock)));
+    } else if (status != KW_ABSENT) {
         kw_generation_close(loaded.generation);
         kw_count(setup, KW_COUNTER_snapshot_errors, 1);
         kw_log(setup, KW_TOPIC_SNAPSHOT, "scanning instead of using the saved filter %s: %s",
@@ -75,8 +77,8 @@ void kw_snapshot_load(kw_snapshot *snapshot, kw_cursor *cursor) {
     }
 }
 
-static kw_status write_file(const kw_setup *setup, const kw_current_filter *current,
-                            kw_bytes cursor, kw_error *error) {
+static kw_status store(const kw_setup *setup, const kw_current_filter *current, kw_bytes cursor,
+                       kw_snapshot_copy *copy, kw_error *error) {
     const size_t length = AT_CURSOR + cursor.length;
     uint8_t *note = malloc(length);
     if (note == NULL) {
@@ -88,13 +90,20 @@ static kw_status write_file(const kw_setup *setup, const kw_current_filter *curr
     kw_put_u64(note + AT_KEYS, current->info.keys);
     kw_put_u64(note + AT_BEGAN, (uint64_t)kw_max(0, kw_clock_wall(&setup->clock) - age));
     kw_bytes_copy(note + AT_CURSOR, cursor);
-    const kw_status status = kw_generation_save(current->generation, (kw_bytes){note, length},
-                                                setup->snapshot_path, error);
+    kw_status status;
+    if (copy != NULL) {
+        copy->generation = kw_generation_id(current->generation);
+        status = kw_generation_save_buffer(current->generation, (kw_bytes){note, length},
+                                           &copy->bytes, &copy->length, error);
+    } else {
+        status = kw_generation_save(current->generation, (kw_bytes){note, length},
+                                    setup->snapshot_path, error);
+    }
     free(note);
     return status;
 }
 
-static kw_status save(kw_snapshot *snapshot, kw_error *error) {
+kw_status kw_snapshot_write(kw_snapshot *snapshot, kw_snapshot_copy *copy, kw_error *error) {
     const uint64_t discards = snapshot->discards;
     /* The cursor first: the filter that is read afterwards holds at least what lies before it. */
     kw_cursor cursor = {0};
@@ -102,10 +111,12 @@ static kw_status save(kw_snapshot *snapshot, kw_error *error) {
         return kw_fail(error, KW_ERR_MEMORY, "out of memory");
     }
     kw_current_filter current;
+    kw_generations_pin(snapshot->generations);
     const kw_status status =
         kw_generations_describe(snapshot->generations, &current) == KW_FILTER_COMPLETE
-            ? write_file(snapshot->setup, &current, kw_cursor_bytes(&cursor), error)
+            ? store(snapshot->setup, &current, kw_cursor_bytes(&cursor), copy, error)
             : kw_fail(error, KW_BUSY, "there is no complete filter until a rebuild has ended");
+    kw_generations_unpin(snapshot->generations);
     kw_cursor_clear(&cursor);
     if (status == KW_OK && snapshot->discards != discards) {
         kw_snapshot_discard(snapshot);
@@ -116,9 +127,7 @@ static kw_status save(kw_snapshot *snapshot, kw_error *error) {
 
 kw_status kw_snapshot_save(kw_snapshot *snapshot, kw_error *error) {
     kw_error cause;
-    kw_generations_pin(snapshot->generations);
-    const kw_status status = save(snapshot, &cause);
-    kw_generations_unpin(snapshot->generations);
+    const kw_status status = kw_snapshot_write(snapshot, NULL, &cause);
     if (status == KW_OK) {
         return KW_OK;
     }

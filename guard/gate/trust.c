@@ -31,6 +31,13 @@ void kw_trust_revoke(kw_trust *trust) {
     kw_trust_advance(trust, (kw_bytes){NULL, 0});
 }
 
+bool kw_trust_has_position(kw_trust *trust) {
+    kw_lock(&trust->lock);
+    const bool has_one = trust->position.length > 0;
+    kw_unlock(&trust->lock);
+    return has_one;
+}
+
 kw_status kw_trust_position(kw_trust *trust, kw_cursor *position) {
     kw_lock(&trust->lock);
     const kw_status status = kw_cursor_set(position, kw_cursor_bytes(&trust->position));

@@ -68,6 +68,7 @@ void kw_trust_extend(kw_trust *trust, kw_instant as_of);
 void kw_trust_advance(kw_trust *trust, kw_bytes position);
 /* Ends trust at once, and forgets the position. */
 void kw_trust_revoke(kw_trust *trust);
+bool kw_trust_has_position(kw_trust *trust);
 /* Copies the position, which is empty if there is none. */
 kw_status kw_trust_position(kw_trust *trust, kw_cursor *position);
 

@@ -72,6 +72,11 @@ kw_status kw_generation_add(kw_generation *generation, kw_bytes key, kw_change c
 /* For a sealed generation. It reads none of the tables, and takes about a microsecond. */
 kw_generation_info kw_generation_describe(const kw_generation *generation);
 
+/* Tells a generation, and every copy that was read back from it, from all others. */
+static inline uint64_t kw_generation_id(const kw_generation *generation) {
+    return kw_scramble(generation->hasher.hasher.seed) | 1;
+}
+
 /* The two figures that changes move, cheaply enough to ask after each. */
 typedef struct kw_generation_counts {
     uint64_t added;

@@ -120,6 +120,11 @@ typedef struct kw_guard_options {
     /* How often a background thread loads one rejected key and one that was a hit, to see whether
      * those answers were right: off. Its loads have no call_context. */
     kw_duration audit_every;
+
+    /* One guard scans, and the others with the same name and source adopt its filter: on a host by
+     * mapping snapshot_path, and across hosts through the cache. It needs a feed, and one or both
+     * of those. Whoever can write to them can make the guards report rows absent. */
+    bool share_filter;
 } kw_guard_options;
 
 #define KW_GUARD_OPTIONS_INIT KW_INIT(kw_guard_options)
@@ -239,7 +244,7 @@ KW_API kw_status kw_guard_set_mode(kw_guard *guard, kw_mode mode, kw_error *erro
 KW_API kw_status kw_guard_set_max_loads(kw_guard *guard, uint32_t max_loads, kw_error *error);
 
 /* Writes the filter to snapshot_path now. The guard also does so after each rebuild, every five
- * minutes, and when it closes. */
+ * minutes, and when it closes; with share_filter, only when it is the one to bring a new filter. */
 KW_API kw_status kw_guard_save(kw_guard *guard, kw_error *error);
 
 /* Fills `stats`, which was set up with KW_STATS_INIT. */
