@@ -13,6 +13,7 @@ enum { MOST_ARGUMENTS = 64 };
 
 /* Makes the data in $2/data for the server program $1, and the SQL that runs at each start. */
 static const char initialise_script[] =
+    "export TMPDIR=$2\n"
     "cd \"$2\" && echo 'CREATE DATABASE IF NOT EXISTS shop;' >start.sql || exit\n"
     "case $1 in\n"
     "*mariadbd) home=$(dirname \"$1\")/..\n"
@@ -42,11 +43,13 @@ test_server *test_mariadb_start(const char *const *extra) {
     initialise(program, directory);
 
     const int port = test_free_port();
-    char flags[4][320];
+    char flags[5][320];
     snprintf(flags[0], sizeof flags[0], "--datadir=%s/data", directory);
     snprintf(flags[1], sizeof flags[1], "--init-file=%s/start.sql", directory);
     snprintf(flags[2], sizeof flags[2], "--socket=%s/socket", directory);
     snprintf(flags[3], sizeof flags[3], "--port=%d", port);
+    /* A server that starts deletes the temporary tables that it finds, whosever they are. */
+    snprintf(flags[4], sizeof flags[4], "--tmpdir=%s", directory);
     /* Only root heeds --user, and a change of user would cancel the parent-death signal. */
     const char *argv[MOST_ARGUMENTS] = {program,
                                         "--no-defaults",
@@ -54,6 +57,7 @@ test_server *test_mariadb_start(const char *const *extra) {
                                         flags[1],
                                         flags[2],
                                         flags[3],
+                                        flags[4],
                                         "--user=root",
                                         "--bind-address=127.0.0.1",
                                         "--character-set-server=utf8mb4",
