@@ -91,9 +91,10 @@ KW_HOT kw_status begin(kw_guard *guard, kw_call *how, const kw_call *call, size_
     return status;
 }
 
-/* The gate, for one key: KW_OK with `pass` filled, KW_ABSENT with `layer` set, or a failure. */
-KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, passage *pass,
-                           kw_layer *layer, kw_error *error) {
+/* The gate, for one key: KW_OK with `pass` filled, KW_ABSENT with `layer` set, or a failure.
+ * `passed` says that the filter has passed the key already. */
+KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, bool passed, char *scratch,
+                           passage *pass, kw_layer *layer, kw_error *error) {
     kw_record *own = kw_records_own(&guard->setup.records);
     tally(guard, own, KW_COUNTER_lookups, 1);
     kw_bytes key;
@@ -108,24 +109,12 @@ KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, char *scratch, pas
     }
     pass->trusted = kw_gate_is_trusted(&guard->gate);
     pass->verdict = kw_gate_verdict_if_lacking(&guard->gate, pass->trusted);
-    if (pass->verdict != KW_VERDICT_UNFILTERED && kw_gate_filter_passes(&guard->gate, own, key)) {
+    if (pass->verdict != KW_VERDICT_UNFILTERED &&
+        (passed || kw_gate_filter_passes(&guard->gate, own, key))) {
         pass->verdict = KW_VERDICT_PASSED;
     }
     *layer = screen(guard, own, key, pass);
     return *layer == KW_LAYER_NONE ? KW_OK : KW_ABSENT;
-}
-
-kw_status kw_check(kw_guard *guard, const void *key, size_t length, const kw_call *call,
-                   kw_error *error) {
-    kw_call how;
-    kw_instant deadline = 0;
-    const kw_status status = begin(guard, &how, call, 1, &deadline, error);
-    char scratch[KW_SCRATCH_BYTES];
-    passage pass;
-    kw_layer layer;
-    return status == KW_OK
-               ? pass_gate(guard, (kw_bytes){key, length}, scratch, &pass, &layer, error)
-               : status;
 }
 
 static __attribute__((noinline)) kw_status read_through(kw_guard *guard, const passage *pass,
@@ -142,8 +131,10 @@ static __attribute__((noinline)) kw_status read_through(kw_guard *guard, const p
     return result->status;
 }
 
-kw_status kw_get(kw_guard *guard, const void *key, size_t length, const kw_call *call,
-                 kw_result *result, kw_error *error) {
+/* A whole lookup; or, without `result`, the gate alone. */
+static __attribute__((noinline)) kw_status look_up(kw_guard *guard, kw_bytes key, bool passed,
+                                                   const kw_call *call, kw_result *result,
+                                                   kw_error *error) {
     kw_call how;
     kw_instant deadline = 0;
     char scratch[KW_SCRATCH_BYTES];
@@ -151,7 +142,10 @@ kw_status kw_get(kw_guard *guard, const void *key, size_t length, const kw_call 
     kw_layer layer = KW_LAYER_NONE;
     kw_status status = begin(guard, &how, call, 1, &deadline, error);
     if (status == KW_OK) {
-        status = pass_gate(guard, (kw_bytes){key, length}, scratch, &pass, &layer, error);
+        status = pass_gate(guard, key, passed, scratch, &pass, &layer, error);
+    }
+    if (result == NULL) {
+        return status;
     }
     if (status == KW_OK) {
         return read_through(guard, &pass, &how, deadline, result, error);
@@ -160,63 +154,94 @@ kw_status kw_get(kw_guard *guard, const void *key, size_t length, const kw_call 
     return status;
 }
 
-/* Whether `begin` would find nothing to refuse and nothing to wait for. */
-KW_HOT bool begins_at_once(const kw_guard *guard, const kw_call *call) {
-    return kw_guard_is_usable(guard) &&
-           (call == NULL ||
-            (call->size == sizeof *call && (call->flags & ~(uint32_t)KW_NOWAIT) == 0));
+/* The shortcut. Most junk needs no spelling, comes in a plain call and meets a trusted filter. It
+ * is rejected here in fewer instructions. Any other lookup is left uncounted, for look_up. */
+
+#define LIKELY(condition) __builtin_expect((condition), 1)
+
+/* Gives the thread's record and the limit of trust, if within that limit the filter may reject. */
+KW_HOT bool shortcut_begin(const kw_guard *guard, const kw_call *call, kw_record **own,
+                           kw_instant *limit) {
+    if (!LIKELY(call == NULL ||
+                (call->size == sizeof *call && (call->flags & ~(uint32_t)KW_NOWAIT) == 0))) {
+        return false;
+    }
+    *limit = kw_gate_trust_limit(&guard->gate);
+    return LIKELY(kw_gate_verdict_if_lacking(&guard->gate, true) == KW_VERDICT_REJECTED) &&
+           LIKELY(!kw_sample_is_wanted(&guard->through.rejected)) &&
+           LIKELY(kw_records_claimed(&guard->setup.records, own));
+}
+
+KW_HOT kw_status answer_absent(kw_result *result) {
+    if (result != NULL) {
+        *result = (kw_result){.status = KW_ABSENT, .layer = KW_LAYER_FILTER};
+    }
+    return KW_ABSENT;
+}
+
+KW_HOT kw_status look_up_text(kw_guard *guard, kw_bytes key, const kw_call *call, kw_result *result,
+                              kw_error *error) {
+    kw_record *own = NULL;
+    kw_instant limit = 0;
+    bool passed = false;
+    if (LIKELY(kw_guard_is_usable(guard)) && guard->setup.source.spell == NULL &&
+        LIKELY(key.length <= KW_MAX_KEY_BYTES) && shortcut_begin(guard, call, &own, &limit)) {
+        passed = kw_gate_filter_passes(&guard->gate, own, key);
+        if (!passed && LIKELY(kw_clock_is_before(&guard->setup.clock, limit))) {
+            tally(guard, own, KW_COUNTER_lookups, 1);
+            count_rejection(guard, own, key);
+            return answer_absent(result);
+        }
+    }
+    return look_up(guard, key, passed, call, result, error);
 }
 
 static __attribute__((noinline)) void sample_rejected_number(const kw_guard *guard, int64_t id) {
     char digits[KW_DECIMAL_BYTES];
-    sample_rejection(guard, kw_key_of_integer(guard->setup.source.key_kind, id, digits));
+    sample_rejection(guard, kw_guard_key_of_integer(guard, id, digits));
 }
 
-/* The gate's steps for a number, as far as a rejection by the filter. Whatever else is to become of
- * the lookup, it has not been counted, and starts again with the number's text. */
-KW_HOT bool rejects_number(kw_guard *guard, int64_t id, const kw_call *call) {
-    if (!begins_at_once(guard, call) || !kw_is_own_spelling(&guard->setup.source, id) ||
-        kw_gate_verdict_if_lacking(&guard->gate, kw_gate_is_trusted(&guard->gate)) !=
-            KW_VERDICT_REJECTED) {
-        return false;
-    }
-    kw_record *own = kw_records_own(&guard->setup.records);
-    if (own == NULL || kw_sample_is_wanted(&guard->through.rejected) ||
-        !kw_gate_filter_lacks_int64(&guard->gate, own, id)) {
-        return false;
-    }
-    tally(guard, own, KW_COUNTER_lookups, 1);
-    if (count_rejection_only(guard, own)) {
-        sample_rejected_number(guard, id);
-    }
-    return true;
-}
-
-static __attribute__((noinline)) kw_status check_as_text(kw_guard *guard, int64_t id,
-                                                         const kw_call *call, kw_error *error) {
+static __attribute__((noinline)) kw_status look_up_printed(kw_guard *guard, int64_t id,
+                                                           const kw_call *call, kw_result *result,
+                                                           kw_error *error) {
     char digits[KW_DECIMAL_BYTES];
-    const kw_bytes key = kw_guard_key_of_integer(guard, id, digits);
-    return kw_check(guard, key.data, key.length, call, error);
+    return look_up(guard, kw_guard_key_of_integer(guard, id, digits), false, call, result, error);
 }
 
-kw_status kw_check_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_error *error) {
-    return rejects_number(guard, id, call) ? KW_ABSENT : check_as_text(guard, id, call, error);
+KW_HOT kw_status look_up_number(kw_guard *guard, int64_t id, const kw_call *call, kw_result *result,
+                                kw_error *error) {
+    kw_record *own = NULL;
+    kw_instant limit = 0;
+    if (LIKELY(kw_guard_is_usable(guard)) && LIKELY(kw_is_own_spelling(&guard->setup.source, id)) &&
+        shortcut_begin(guard, call, &own, &limit) &&
+        kw_gate_filter_lacks_int64(&guard->gate, own, id) &&
+        LIKELY(kw_clock_is_before(&guard->setup.clock, limit))) {
+        tally(guard, own, KW_COUNTER_lookups, 1);
+        if (count_rejection_only(guard, own)) {
+            sample_rejected_number(guard, id);
+        }
+        return answer_absent(result);
+    }
+    return look_up_printed(guard, id, call, result, error);
 }
 
-static __attribute__((noinline)) kw_status
-get_as_text(kw_guard *guard, int64_t id, const kw_call *call, kw_result *result, kw_error *error) {
-    char digits[KW_DECIMAL_BYTES];
-    const kw_bytes key = kw_guard_key_of_integer(guard, id, digits);
-    return kw_get(guard, key.data, key.length, call, result, error);
+kw_status kw_get(kw_guard *guard, const void *key, size_t length, const kw_call *call,
+                 kw_result *result, kw_error *error) {
+    return look_up_text(guard, (kw_bytes){key, length}, call, result, error);
+}
+
+kw_status kw_check(kw_guard *guard, const void *key, size_t length, const kw_call *call,
+                   kw_error *error) {
+    return look_up_text(guard, (kw_bytes){key, length}, call, NULL, error);
 }
 
 kw_status kw_get_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_result *result,
                        kw_error *error) {
-    if (!rejects_number(guard, id, call)) {
-        return get_as_text(guard, id, call, result, error);
-    }
-    *result = (kw_result){.status = KW_ABSENT, .layer = KW_LAYER_FILTER};
-    return KW_ABSENT;
+    return look_up_number(guard, id, call, result, error);
+}
+
+kw_status kw_check_int64(kw_guard *guard, int64_t id, const kw_call *call, kw_error *error) {
+    return look_up_number(guard, id, call, NULL, error);
 }
 
 /* Keys go through the filter in groups, whose cache misses overlap. */

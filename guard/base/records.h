@@ -47,6 +47,16 @@ static inline kw_record *kw_records_own(const kw_records *records) {
     return number != 0 ? &records->all[number] : NULL;
 }
 
+/* The same without claiming one: false if the thread has no record of its own yet. */
+static inline bool kw_records_claimed(const kw_records *records, kw_record **own) {
+    const uint32_t number = kw_thread_number;
+    *own = &records->all[number];
+    if (*own == NULL) {
+        __builtin_unreachable(); /* which spares the caller its checks for a shared record */
+    }
+    return number != 0;
+}
+
 /* Returns the new value of the calling thread's part of the counter. */
 static inline uint64_t kw_records_add(const kw_records *records, kw_record *own, kw_counter counter,
                                       uint64_t amount) {

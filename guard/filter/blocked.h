@@ -44,6 +44,10 @@ const kw_kernel *kw_portable_kernel(void);
 const kw_kernel *kw_avx2_kernel(void);
 const kw_kernel *kw_neon_kernel(void);
 
+/* kw_filter_may_contain in a build for processors with AVX2. It calls the kernel directly, so that
+ * link-time optimisation can inline a lookup into its caller. */
+bool kw_native_may_contain(const kw_filter *filter, const void *key, size_t length);
+
 /* Only while no other thread uses the filter. */
 void kw_blocked_use_kernel(kw_filter *filter, const kw_kernel *kernel);
 

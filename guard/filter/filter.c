@@ -1,6 +1,6 @@
 /* The verbs that every kind of filter shares. */
 #include "base/compatibility.h"
-#include "filter/kinds.h"
+#include "filter/blocked.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -159,7 +159,11 @@ kw_status kw_filter_add_many(kw_filter *filter, const kw_bytes *keys, size_t cou
 }
 
 bool kw_filter_may_contain(const kw_filter *filter, const void *key, size_t length) {
+#if defined(__x86_64__) && defined(__AVX2__)
+    return kw_native_may_contain(filter, key, length);
+#else
     return filter->calls.may_contain(filter, key, length);
+#endif
 }
 
 void kw_filter_may_contain_many(const kw_filter *filter, const kw_bytes *keys, size_t count,

@@ -16,6 +16,8 @@
 
 /* Up to this length XXH3 is short enough to inline. */
 #define KW_SHORT_KEY 128U
+/* Up to this length, hashing fits in the registers that a function need not save. */
+#define KW_FEW_REGISTERS_KEY 32U
 
 typedef struct kw_hasher {
     uint64_t seed;

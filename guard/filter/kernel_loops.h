@@ -13,11 +13,9 @@
 #define KERNEL_COLD static KERNEL_TARGET __attribute__((noinline))
 
 #define BATCH 64U /* keys whose blocks are prefetched before the first of them is read */
-/* The ring of hashes has room for the three batches that are under way at once. */
+/* The ring has room for the three batches that are under way at once. */
 #define RING 256U
 #define PREFETCH_AHEAD 16U /* keys, in a long run of adds */
-/* Up to this length, hashing fits in the registers that a function need not save. */
-#define FEW_REGISTERS_KEY 32U
 
 KERNEL_INLINE uint64_t hash_key(const kw_filter *filter, const void *key, size_t length) {
     return __builtin_expect(length <= KW_SHORT_KEY, 1)
@@ -71,7 +69,7 @@ KERNEL_COLD __attribute__((flatten)) bool may_contain_long(const kw_filter *filt
 }
 
 KERNEL_ENTRY bool may_contain(const kw_filter *filter, const void *key, size_t length) {
-    if (length > FEW_REGISTERS_KEY) {
+    if (length > KW_FEW_REGISTERS_KEY) {
         return may_contain_long(filter, key, length);
     }
     return test(filter, widen(kw_hash64_short(&filter->hasher, key, length)));
@@ -83,10 +81,23 @@ KERNEL_INLINE void prefetch_stages(const kw_filter *filter, uint32_t first, kw_h
     }
 }
 
-KERNEL_INLINE uint64_t hash_and_prefetch(const kw_filter *filter, kw_bytes key) {
-    const uint64_t hash = hash_key(filter, key.data, key.length);
-    prefetch_stage(filter, 0, widen(hash));
-    return hash;
+KERNEL_COLD __attribute__((flatten)) uint64_t hash_long_key(const kw_filter *filter, kw_bytes key) {
+    return hash_key(filter, key.data, key.length);
+}
+
+/* A key on its way to the first stage, whose block has been prefetched. */
+typedef struct fetching {
+    const uint64_t *block;
+    uint64_t hash;
+} fetching;
+
+KERNEL_INLINE fetching start_fetching(const kw_filter *filter, kw_bytes key) {
+    const uint64_t hash = __builtin_expect(key.length <= KW_FEW_REGISTERS_KEY, 1)
+                              ? kw_hash64_short(&filter->hasher, key.data, key.length)
+                              : hash_long_key(filter, key);
+    const uint64_t *const block = kw_block_of(filter, 0, hash);
+    __builtin_prefetch(block);
+    return (fetching){block, hash};
 }
 
 /* The keys of a batch that passed the first stage: bit n stands for key `last - n`. */
@@ -102,40 +113,56 @@ KERNEL_INLINE size_t next_survivor(survivors *left) {
 }
 
 KERNEL_INLINE void finish_survivors(const kw_filter *filter, survivors left,
-                                    const uint64_t hashes[RING], bool *answers) {
+                                    const fetching ring[RING], bool *answers) {
     while (left.bits != 0) {
         const size_t key = next_survivor(&left);
-        answers[key] = later_stages_have(filter, widen(hashes[key % RING]));
+        answers[key] = later_stages_have(filter, widen(ring[key % RING].hash));
     }
 }
 
 /* Three batches are under way at once, so that nothing waits for memory: the next is hashed and
  * prefetched while this one meets the first stage, and then the survivors of the one before meet
- * the later stages. No branch or address in the inner loop depends on an answer. */
-KERNEL_ENTRY void may_contain_many(const kw_filter *restrict filter, const kw_bytes *keys,
-                                   size_t count, bool *restrict answers) {
-    uint64_t hashes[RING];
+ * the later stages. No branch or address in the inner loops depends on an answer. */
+KERNEL_INLINE void ask_in_batches(const kw_filter *restrict filter, const kw_bytes *keys,
+                                  size_t count, bool *restrict answers, bool has_later_stages) {
+    fetching ring[RING];
     for (size_t i = 0; i < count && i < BATCH; i++) {
-        hashes[i] = hash_and_prefetch(filter, keys[i]);
+        ring[i] = start_fetching(filter, keys[i]);
     }
     survivors waiting = {0};
-    for (size_t i = 0; i < count;) {
-        const size_t end = count - i < BATCH ? count : i + BATCH;
+    for (size_t first = 0; first < count; first += BATCH) {
+        const size_t left = count - first;
+        const size_t size = left < BATCH ? left : BATCH;
+        const size_t next_size = left - size < BATCH ? left - size : BATCH;
+        const fetching *const batch = &ring[first % RING];
+        fetching *const next = &ring[(first + BATCH) % RING];
         uint64_t passed = 0;
-        for (; i < end; i++) {
-            if (i + BATCH < count) {
-                hashes[(i + BATCH) % RING] = hash_and_prefetch(filter, keys[i + BATCH]);
-            }
-            answers[i] = stage_has(filter, 0, widen(hashes[i % RING]));
-            passed = 2 * passed + answers[i];
+        size_t i = 0;
+        for (; i < next_size; i++) {
+            next[i] = start_fetching(filter, keys[first + BATCH + i]);
+            answers[first + i] = block_has(batch[i].block, (uint32_t)batch[i].hash);
+            passed = 2 * passed + answers[first + i];
         }
-        finish_survivors(filter, waiting, hashes, answers);
-        waiting = (survivors){.last = end - 1, .bits = filter->shape.probes > 1 ? passed : 0};
-        for (survivors left = waiting; left.bits != 0;) {
-            prefetch_stages(filter, 1, widen(hashes[next_survivor(&left) % RING]));
+        for (; i < size; i++) {
+            answers[first + i] = block_has(batch[i].block, (uint32_t)batch[i].hash);
+            passed = 2 * passed + answers[first + i];
+        }
+        finish_survivors(filter, waiting, ring, answers);
+        waiting = (survivors){.last = first + size - 1, .bits = has_later_stages ? passed : 0};
+        for (survivors rest = waiting; rest.bits != 0;) {
+            prefetch_stages(filter, 1, widen(ring[next_survivor(&rest) % RING].hash));
         }
     }
-    finish_survivors(filter, waiting, hashes, answers);
+    finish_survivors(filter, waiting, ring, answers);
+}
+
+KERNEL_ENTRY void may_contain_many(const kw_filter *filter, const kw_bytes *keys, size_t count,
+                                   bool *answers) {
+    if (filter->shape.probes > 1) {
+        ask_in_batches(filter, keys, count, answers, true);
+    } else {
+        ask_in_batches(filter, keys, count, answers, false);
+    }
 }
 
 /* Whether the key was new. With `shared`, a block that has the bits is not written, so adding a

@@ -38,12 +38,17 @@ typedef struct kw_trust {
 void kw_trust_init(kw_trust *trust, const kw_setup *setup);
 void kw_trust_destroy(kw_trust *trust);
 
-/* The reader looks at the clock itself, so a stalled follower or a paused process fails safe. Ask
- * this before the filter, since it acquires the changes that it vouches for. */
-static inline bool kw_trust_holds(const kw_trust *trust) {
+/* When trust ends. Ask this before the filter, since it acquires the changes that it vouches for.
+ */
+static inline kw_instant kw_trust_limit(const kw_trust *trust) {
     const kw_instant feed = atomic_load_explicit(&trust->feed_until, memory_order_acquire);
     const kw_instant filter = atomic_load_explicit(&trust->filter_until, memory_order_acquire);
-    return kw_clock_is_before(&trust->setup->clock, kw_min(feed, filter));
+    return kw_min(feed, filter);
+}
+
+/* The reader looks at the clock itself, so a stalled follower or a paused process fails safe. */
+static inline bool kw_trust_holds(const kw_trust *trust) {
+    return kw_clock_is_before(&trust->setup->clock, kw_trust_limit(trust));
 }
 
 static inline kw_filter_state kw_trust_filter_state(const kw_trust *trust) {

@@ -8,8 +8,6 @@
 /* A real key that is taken for a deleted one only waits longer when the database is overloaded. */
 #define HINT_RATE 1e-4
 #define EARLY_SAMPLE 4096U
-/* Keys whose cache misses overlap in a batch. */
-#define BATCH 32U
 
 kw_status kw_generation_make(kw_generation **generation, const kw_generation_plan *plan,
                              uint64_t seed, kw_error *error) {
@@ -20,6 +18,7 @@ kw_status kw_generation_make(kw_generation **generation, const kw_generation_pla
     }
     *made = (kw_generation){
         .hasher.integer_keys = plan->integer_keys,
+        .uses_avx2 = kw_avx2_kernel() != NULL,
         .error_rate = plan->error_rate,
         .last_bytes = plan->last_bytes,
     };
@@ -141,32 +140,6 @@ kw_status kw_generation_add(kw_generation *generation, kw_bytes key, kw_change c
     }
     (void)pthread_mutex_unlock(&generation->lock);
     return status;
-}
-
-/* Flattening pulls XXH3 in, so that a short key is hashed without a call. */
-__attribute__((flatten)) bool kw_generation_passes(const kw_generation *generation, kw_bytes key) {
-    return kw_generation_has(generation, kw_probe_of(&generation->hasher, key));
-}
-
-void kw_generation_passes_many(const kw_generation *generation, const kw_bytes *keys, size_t count,
-                               bool *answers) {
-    kw_probe probes[BATCH];
-    for (size_t done = 0; done < count; done += BATCH) {
-        const size_t batch = count - done < BATCH ? count - done : BATCH;
-        for (size_t i = 0; i < batch; i++) {
-            probes[i] = kw_probe_of(&generation->hasher, keys[done + i]);
-            const uint64_t *const word = kw_base_word(&generation->base, probes[i]);
-            if (word != NULL) {
-                __builtin_prefetch(word);
-            } else {
-                kw_stack_prefetch(&generation->base.bloom, probes[i].hash);
-            }
-            kw_stack_prefetch(&generation->recent, probes[i].hash);
-        }
-        for (size_t i = 0; i < batch; i++) {
-            answers[done + i] = kw_generation_has(generation, probes[i]);
-        }
-    }
 }
 
 bool kw_generation_seems_deleted(const kw_generation *generation, kw_bytes key) {

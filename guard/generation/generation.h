@@ -21,10 +21,11 @@ typedef struct kw_generation_plan {
     uint64_t last_bytes; /* the size of the generation before, or 0; it sizes `recent` */
 } kw_generation_plan;
 
-/* Only guard/generation touches the fields. They are here so that a lookup can be inlined. */
+/* Only guard/generation touches the fields. */
 typedef struct kw_generation {
     kw_base base;
     kw_stack recent;
+    bool uses_avx2;
     kw_key_hasher hasher;
     double error_rate;
     uint64_t last_bytes;
@@ -97,10 +98,7 @@ void kw_generation_passes_many(const kw_generation *generation, const kw_bytes *
 
 /* Whether the key, in decimal, is certainly absent. A generation that hashes all keys as text
  * cannot tell from the number, and says false. */
-KW_ALWAYS_INLINE bool kw_generation_lacks_int64(const kw_generation *generation, int64_t key) {
-    return generation->hasher.integer_keys &&
-           !kw_generation_has(generation, kw_probe_of_int64(&generation->hasher, key));
-}
+bool kw_generation_lacks_int64(const kw_generation *generation, int64_t key);
 
 /* Whether the last change to the key seems to have been a delete. It can be wrong either way, so it
  * may decide a load's priority but never an answer. */

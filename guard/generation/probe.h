@@ -61,9 +61,9 @@ KW_ALWAYS_INLINE bool kw_is_plain_int64(kw_bytes text, int64_t *number) {
 
 /* Only for a hasher with integer_keys. */
 KW_ALWAYS_INLINE kw_probe kw_probe_of_int64(const kw_key_hasher *keys, int64_t number) {
-    uint8_t bytes[sizeof number];
-    kw_put_u64(bytes, (uint64_t)number);
-    return (kw_probe){XXH3_64bits_withSeed(bytes, sizeof bytes, keys->hasher.seed), number, true};
+    /* SplitMix64, which is made for counting input and takes half the instructions of XXH3. */
+    const uint64_t state = keys->hasher.seed + (uint64_t)number * UINT64_C(0x9e3779b97f4a7c15);
+    return (kw_probe){kw_scramble(state), number, true};
 }
 
 KW_ALWAYS_INLINE kw_probe kw_probe_of(const kw_key_hasher *keys, kw_bytes key) {

@@ -233,6 +233,28 @@ static void test_a_batch_agrees_with_single_lookups(void **state) {
     kw_generation_close(generation);
 }
 
+static void test_lookups_agree_with_and_without_avx2(void **state) {
+    (void)state;
+    for (int integer_keys = 0; integer_keys < 2; integer_keys++) {
+        kw_generation *const generation = open_generation(integer_keys);
+        assert_int_equal(scan_into(generation, with_outliers, 20000, 0, false), KW_OK);
+        for (int64_t i = 20000; i < 30000; i++) {
+            change(generation, with_outliers(i), KW_CHANGE_WRITE);
+        }
+        const bool has_avx2 = generation->uses_avx2;
+        for (int64_t i = 0; i < 100000; i++) {
+            const int64_t id = with_outliers(i);
+            generation->uses_avx2 = false;
+            const bool passes = kw_generation_passes(generation, decimal(id));
+            assert_int_equal(kw_generation_lacks_int64(generation, id), integer_keys && !passes);
+            generation->uses_avx2 = has_avx2;
+            assert_int_equal(kw_generation_passes(generation, decimal(id)), passes);
+            assert_int_equal(kw_generation_lacks_int64(generation, id), integer_keys && !passes);
+        }
+        kw_generation_close(generation);
+    }
+}
+
 static void test_the_rate_holds_however_the_table_grows(void **state) {
     (void)state;
     for (int64_t start = 0; start <= 50000; start += 50000) {
@@ -490,6 +512,7 @@ int main(void) {
         cmocka_unit_test(test_a_bloom_base_keeps_its_rate_for_any_guess),
         cmocka_unit_test(test_text_keys_and_force_bloom_get_no_bitmap),
         cmocka_unit_test(test_a_batch_agrees_with_single_lookups),
+        cmocka_unit_test(test_lookups_agree_with_and_without_avx2),
         cmocka_unit_test(test_the_rate_holds_however_the_table_grows),
         cmocka_unit_test(test_only_what_the_base_lacks_takes_room),
         cmocka_unit_test(test_changes_during_the_scan_are_kept_and_counted_once),

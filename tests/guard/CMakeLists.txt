@@ -26,6 +26,6 @@ add_guard_test(sweeps failing_allocator)
 add_guard_test(ordering)
 target_link_options(test_guard_ordering PRIVATE
   LINKER:--wrap=kw_generation_add,--wrap=kw_generation_passes,--wrap=kw_flights_detach
-  LINKER:--wrap=kw_generation_close,--wrap=syscall)
+  LINKER:--wrap=kw_generation_lacks_int64,--wrap=kw_generation_close,--wrap=syscall)
 add_guard_test(rejection failing_allocator)
 target_link_options(test_guard_rejection PRIVATE LINKER:--wrap=pthread_mutex_lock)

@@ -14,6 +14,7 @@ static atomic_int filters_closed;
 
 kw_status __real_kw_generation_add(kw_generation *, kw_bytes, kw_change, kw_error *);
 bool __real_kw_generation_passes(const kw_generation *, kw_bytes);
+bool __real_kw_generation_lacks_int64(const kw_generation *, int64_t);
 void __real_kw_flights_detach(kw_flights *, kw_key);
 void __real_kw_generation_close(kw_generation *);
 long __real_syscall(long, ...);
@@ -30,6 +31,12 @@ bool __wrap_kw_generation_passes(const kw_generation *filter, kw_bytes key) {
     const bool passes = __real_kw_generation_passes(filter, key);
     cue_pass(&after_filter_read);
     return passes;
+}
+
+bool __wrap_kw_generation_lacks_int64(const kw_generation *filter, int64_t key) {
+    const bool lacks = __real_kw_generation_lacks_int64(filter, key);
+    cue_pass(&after_filter_read);
+    return lacks;
 }
 
 void __wrap_kw_flights_detach(kw_flights *flights, kw_key key) {
@@ -144,6 +151,44 @@ TEST(trust_is_read_before_the_filter) {
     assert_loaded(finish(lookup), 1);
 }
 
+static const char too_long[KW_MAX_KEY_BYTES + 1];
+
+/* A thread's first lookup never takes the shortcut, so each of these begins with one that fails. */
+static void check_text(job *job) {
+    (void)kw_check(A->guard, too_long, KW_MAX_KEY_BYTES + 1, NULL, NULL);
+    job->answer.status = kw_check(A->guard, "07", 2, NULL, NULL); /* as the feed spells it */
+}
+
+static void check_number(job *job) {
+    (void)kw_check(A->guard, too_long, KW_MAX_KEY_BYTES + 1, NULL, NULL);
+    job->answer.status = kw_check_int64(A->guard, 7, NULL, NULL);
+}
+
+static void check_while_trust_returns(void (*check)(job *job)) {
+    use_feed(A);
+    start(A);
+    commit(7, 1);
+    cue_arm(&A->at.before_poll);
+    advance(KW_SECONDS(2));
+    cue_await(&A->at.before_poll);
+    cue_arm(&after_filter_read);
+    job *lookup = begin_job((job){.run = check});
+    cue_await(&after_filter_read);
+    cue_release(&A->at.before_poll);
+    catch_up(A);
+    cue_release(&after_filter_read);
+    assert_int_equal(finish(lookup).status, KW_OK);
+}
+
+TEST(the_shortcut_for_text_reads_trust_before_the_filter) {
+    A->source.key_kind = KW_KEY_BYTES;
+    check_while_trust_returns(check_text);
+}
+
+TEST(the_shortcut_for_numbers_reads_trust_before_the_filter) {
+    check_while_trust_returns(check_number);
+}
+
 TEST(a_filter_is_not_freed_under_a_reader) {
     start(A);
     cue_arm(&after_filter_read);
@@ -185,6 +230,8 @@ int main(void) {
         rig_test(a_next_filter_that_cannot_take_a_key_is_discarded),
         rig_test(a_flight_cannot_land_in_the_middle_of_a_change),
         rig_test(trust_is_read_before_the_filter),
+        rig_test(the_shortcut_for_text_reads_trust_before_the_filter),
+        rig_test(the_shortcut_for_numbers_reads_trust_before_the_filter),
         rig_test(a_filter_is_not_freed_under_a_reader),
         rig_test(a_sandbox_that_comes_after_open_does_not_cost_a_filter_for_each_rebuild),
         rig_test(readers_that_fence_for_themselves_are_waited_for),
