@@ -37,11 +37,16 @@ build() {
     [[ -x $service ]] || fail "product-service was left out of the build:"$'\n'"$output"
 }
 
-clean_up() {
+stop_service() {
     if [[ -n ${service_pid:-} ]]; then
         kill "$service_pid" 2>/dev/null || true
         wait "$service_pid" || true
     fi
+    service_pid=
+}
+
+clean_up() {
+    stop_service
     rm -rf "$scratch"
 }
 
@@ -73,14 +78,16 @@ is_trusted() {
     [[ $(figure filter_trusted) == true ]]
 }
 
+# start_service [FLAGS]
 start_service() {
-    touch "$scratch/log"
-    "$service" --listen 127.0.0.1:0 --db "$scratch/products.db" --seed "$products" \
+    : >"$scratch/log"
+    "$service" --listen 127.0.0.1:0 --db "$scratch/products.db" --seed "$products" "$@" \
         >"$scratch/log" 2>&1 &
     service_pid=$!
     wait_until "the service" grep --quiet '^listening on ' "$scratch/log"
     url=$(sed -n 's/^listening on //p' "$scratch/log")
     wait_until "the first filter" is_trusted
+    kind=$(figure filter_kind | tr -d '"')
 }
 
 # look_up FIRST COUNT prints how many of those ids exist. It asks for 100 at a time.
@@ -134,12 +141,12 @@ show_junk() {
     wait_until "the filter" is_trusted
     measure "filter on:  real ids" 1 "$real_lookups" "$real_lookups"
     measure "filter on:  junk" $((3 * products)) "$junk_lookups" 0
-    ((loads <= junk_lookups / 200)) || fail "the filter let too much junk through"
+    ((loads == 0)) || fail "the bitmap let junk through"
     echo "   Junk that reached the database: $junk_lookups without the filter, $loads with it."
 }
 
 show_rebuild() {
-    step "3. Deleted products stay in a Bloom filter until it is rebuilt."
+    step "3. Deleted products stay in the filter until it is rebuilt."
     ask "/products/[1-$deletions]" --fail --fail-early --request DELETE
     heading
     measure "after deleting $deletions" 1 "$deletions" 0
@@ -179,16 +186,34 @@ show_outside_writer() {
     echo "   There was no rebuild: triggers on the table told the guard."
 }
 
+describe_filter() {
+    echo "   $1 holds $(figure filter_keys) ids in $(($(figure filter_bytes) / 1024)) KiB."
+}
+
+show_bloom() {
+    step "5. Text keys and sparse ids get a Bloom filter. Here --filter bloom forces one."
+    stop_service
+    start_service --filter bloom
+    [[ $kind == bloom ]] || fail "the filter should have been a Bloom filter"
+    describe_filter "On the $(figure filter_kernel | tr -d '"') kernel, it"
+    heading
+    measure "Bloom filter: real ids" $((products / 2)) "$real_lookups" "$real_lookups"
+    measure "Bloom filter: junk" $((3 * products)) "$junk_lookups" 0
+    ((loads <= junk_lookups / 200)) || fail "the filter let too much junk through"
+    echo "   It is larger, and may let 0.1% of junk through: $loads of $junk_lookups this time."
+}
+
 demo() {
     scratch=$(mktemp -d)
     trap clean_up EXIT
     step "1. The product service starts on $products products in SQLite."
     start_service
-    echo "   Its filter holds $(figure filter_keys) ids in $(($(figure filter_bytes) / 1024)) KiB" \
-        "and uses the $(figure filter_kernel | tr -d '"') kernel."
+    [[ $kind == bitmap ]] || fail "dense ids should have got a bitmap"
+    describe_filter "The ids are dense, so its filter is an exact bitmap, which"
     show_junk
     show_rebuild
     show_outside_writer
+    show_bloom
     step "To watch it live, run this and open http://127.0.0.1:8080"
     echo "   examples/demo.sh serve --seed $products"
 }

@@ -40,9 +40,10 @@ static json_t *json_from_double(double value) {
 
 static json_t *stats_json(const kw_stats *stats, const service *products) {
     // clang-format off
-    json_t *json = json_pack("{ss ss sI}",
+    json_t *json = json_pack("{ss ss sb sI}",
         "filter_kernel", kw_filter_kernel(),
         "feed", feed_names[products->flags->feed],
+        "local_cache", products->local_cache != NULL,
         "started_at", (json_int_t)products->started_at);
     // clang-format on
     int failed = 0;
@@ -118,7 +119,7 @@ handled get_explanation(const request *incoming) {
         return reply_failure(incoming, status, &error);
     }
     // clang-format off
-    json_t *json = json_pack("{sb so ss ss sb sb sb ss sI sf ss}",
+    json_t *json = json_pack("{sb so ss ss sb sb sb ss ss sI sf ss}",
         "can_exist", found.can_exist,
         "key", json_from_bytes(found.key, found.key_length),
         "filter", found.filter,
@@ -126,6 +127,7 @@ handled get_explanation(const request *incoming) {
         "remembered_miss", found.remembered_miss,
         "dirty", found.dirty,
         "loading", found.loading,
+        "local", found.local,
         "cache", found.cache,
         "cached_length", (json_int_t)found.cached_length,
         "cached_age_seconds", (double)found.cached_age / 1e9,

@@ -86,7 +86,8 @@ static bool set_cache(flags *out, const char *value) {
     }
     /* The adapter checks the rest. */
     out->cache = starts_with(value, "memcached://") ? CACHE_MEMCACHED : CACHE_REDIS;
-    return out->cache == CACHE_MEMCACHED || (starts_with(value, "redis") && strstr(value, "://"));
+    return out->cache == CACHE_MEMCACHED ||
+           ((starts_with(value, "redis") || starts_with(value, "valkey")) && strstr(value, "://"));
 }
 
 static bool set_feed(flags *out, const char *value) {
@@ -147,6 +148,24 @@ static bool set_snapshot(flags *out, const char *value) {
     return value[0];
 }
 
+static bool set_filter(flags *out, const char *value) {
+    out->guard.force_bloom = strcmp(value, "bloom") == 0;
+    return out->guard.force_bloom || strcmp(value, "auto") == 0;
+}
+
+static bool set_local_cache(flags *out, const char *value) {
+    static const char *const units[] = {"", "K", "M", "G", "", "k", "m", "g"};
+    char *end;
+    double bytes = strtod(value, &end);
+    int unit = index_of(end, units, COUNT(units));
+    if (!isdigit((unsigned char)value[0]) || unit < 0) {
+        return false;
+    }
+    bytes *= (double)(1 << (unit % 4 * 10));
+    out->local_cache_bytes = bytes >= 0x1p16 && bytes <= 0x1p40 ? (size_t)bytes : 0;
+    return out->local_cache_bytes > 0;
+}
+
 typedef struct flag {
     const char *name;
     const char *placeholder; /* NULL if it takes no value */
@@ -166,10 +185,14 @@ static const flag known[] = {
      "a whole number up to 1000000000"},
     {"--cache", "URL", set_cache, "where values are cached (memory)",
      "memory, or a redis://, rediss://, redis+cluster://, redis+sentinel:// or memcached:// URL"},
+    {"--local-cache", "SIZE", set_local_cache, "also keep hot values in this process, as 64M (off)",
+     "a size such as 512K, 64M or 2G, from 64K to 1024G"},
     {"--feed", "KIND", set_feed, "how others' writes are heard: database, redis, none (database)",
      "database, redis or none"},
     {"--max-lag", "D", set_max_lag, "others' writes show within this (1s)", DURATION("4ms")},
     {"--rebuild-every", "D", set_rebuild_every, "the filter's schedule (1h)", DURATION("1ms")},
+    {"--filter", "KIND", set_filter, "auto: a bitmap for dense integer ids; or bloom (auto)",
+     "auto or bloom"},
     {"--error-rate", "P", set_error_rate, "the filter's false-positive target (0.001)",
      "a number from 1e-9 to below 1"},
     {"--max-loads", "N", set_max_loads, "database loads at once (8)",

@@ -19,6 +19,7 @@ typedef struct flags {
     const char *cache_url;
     cache_kind cache;
     feed_kind feed;
+    size_t local_cache_bytes; /* 0 for no local tier */
     bool fresh;
     bool settle;
     kw_guard_options guard; /* those that flags set */

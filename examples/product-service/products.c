@@ -14,12 +14,29 @@ static kw_call lookup_call(const request *incoming) {
     return call;
 }
 
+/* Whether the id is a number as a database prints it, and short enough to fit an int64_t. */
+static bool is_plain_number(kw_bytes id) {
+    const char *text = id.data;
+    return id.length > 0 && id.length <= 18 && text[0] != '0' &&
+           strspn(text, "0123456789") == id.length;
+}
+
+/* A service whose ids are integers calls only kw_get_int64. This one takes any id, and leaves it to
+ * the guard to say what "007" or "7.0" means in the table. */
+static kw_status look_up(const request *incoming, kw_result *result, kw_error *error) {
+    kw_guard *guard = incoming->service->guard;
+    const kw_bytes id = incoming->id;
+    const kw_call call = lookup_call(incoming);
+    if (is_plain_number(id)) {
+        return kw_get_int64(guard, strtoll(id.data, NULL, 10), &call, result, error);
+    }
+    return kw_get(guard, id.data, id.length, &call, result, error);
+}
+
 handled get_product(const request *incoming) {
-    kw_call call = lookup_call(incoming);
     kw_result result;
     kw_error error;
-    kw_status status = kw_get(incoming->service->guard, incoming->id.data, incoming->id.length,
-                              &call, &result, &error);
+    kw_status status = look_up(incoming, &result, &error);
     if (status != KW_OK && status != KW_ABSENT) {
         return reply_failure(incoming, status, &error);
     }

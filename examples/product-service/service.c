@@ -102,6 +102,11 @@ static kw_status open_database(service *self, table_setup *setup, kw_error *erro
 static kw_status open_guard(service *self, kw_error *error) {
     kw_topk_options top = KW_TOPK_OPTIONS_INIT;
     kw_status status = kw_topk_open(&self->rejected_keys, &top, error);
+    if (status == KW_OK && self->flags->local_cache_bytes > 0) {
+        kw_memory_options local = KW_MEMORY_OPTIONS_INIT;
+        local.max_bytes = self->flags->local_cache_bytes;
+        status = kw_memory_cache_open(&self->local_cache, &local, error);
+    }
     if (status != KW_OK) {
         return status;
     }
@@ -109,6 +114,7 @@ static kw_status open_guard(service *self, kw_error *error) {
     options.name = "products";
     options.source = self->source;
     options.cache = self->cache;
+    options.local_cache = self->local_cache;
     options.feed = self->feed;
     options.sole_writer = !self->feed;
     options.open_without_filter = true;
@@ -145,5 +151,6 @@ void service_close(service *self) {
     kw_feed_close(self->feed);
     kw_source_close(self->source);
     store_close(self->store);
+    kw_cache_close(self->local_cache);
     kw_cache_close(self->cache);
 }

@@ -10,6 +10,7 @@
 typedef struct service {
     const flags *flags;
     kw_cache *cache;
+    kw_cache *local_cache;
     store *store;
     kw_source *source;
     kw_feed *feed;

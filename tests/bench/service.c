@@ -21,7 +21,10 @@ static const struct {
     {"filter-off", {"--mode", "off"}},
     {"null-markers", {"--mode", "off", "--null-marker-ttl", "30s"}},
     {"guard", {"--mode", "enforce"}},
+    {"local-tier", {"--mode", "enforce", "--local-cache", "64M"}},
 };
+/* With no junk and the filter off, the service is plain cache-aside: one GET for each lookup. */
+enum { PLAIN = 0, LOCAL_TIER = 3 };
 #define SETUPS (sizeof setups / sizeof *setups)
 
 enum { RATE, P99, LOADS, MEMORY, WRONG, MEASURES };
@@ -117,6 +120,13 @@ static void measure(const site sites[SETUPS], int junk_percent) {
             }
         }
     }
+    double gains[ROUNDS];
+    for (size_t round = 0; round < ROUNDS; round++) {
+        gains[round] = samples[LOCAL_TIER][RATE][round] / samples[PLAIN][RATE][round];
+    }
+    (void)bench_group("service/%d%%-junk", junk_percent);
+    bench_samples("local-tier-over-cache-aside", gains, ROUNDS, "x",
+                  junk_percent == 0 ? bench_at_least(1.5) : bench_no_target());
     for (size_t setup = 0; setup < SETUPS; setup++) {
         (void)bench_group("service/%d%%-junk/%s", junk_percent, setups[setup].name);
         for (size_t i = 0; i < MEASURES; i++) {

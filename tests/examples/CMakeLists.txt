@@ -8,6 +8,7 @@ keyweir_compile_settings(examples_harness)
 target_link_libraries(examples_harness PUBLIC test_support keyweir::keyweir PkgConfig::EXAMPLE_CLIENT)
 target_compile_definitions(examples_harness PUBLIC
   PROGRAMS="${PROJECT_BINARY_DIR}" SERVICE="$<TARGET_FILE:product-service>"
+  COMMAND="${PROJECT_BINARY_DIR}/keyweir" SOURCE="${PROJECT_SOURCE_DIR}"
   DEMO="${PROJECT_SOURCE_DIR}/examples/demo.sh")
 add_dependencies(examples_harness wrap-lookup gate-only event-loop product-service)
 

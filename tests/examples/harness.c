@@ -67,21 +67,27 @@ const char *run(int exit_code, const char *const *argv) {
     return read_all(fopen(output, "r"));
 }
 
+/* The command of the database's own shell, which reads SQL from its standard input. */
+static const char *shell_for(const char *db) {
+    if (strncmp(db, "mysql://", strlen("mysql://")) == 0) {
+        return text("mariadb --no-defaults -NBn -uroot -h127.0.0.1 -P%ld shop",
+                    strtol(strrchr(db, ':') + 1, NULL, 10));
+    }
+    return text(strstr(db, "://") ? "psql -XAtq -v ON_ERROR_STOP=1 '%s'"
+                                  : "sqlite3 -bail -cmd '.timeout 30000' '%s'",
+                db);
+}
+
 const char *sql(const char *db, const char *statements) {
-    const char *rows = strstr(db, "://")
-                           ? run(0, LIST("psql", "-XAtq", db, "-c", statements))
-                           : run(0, LIST("sqlite3", "-cmd", ".timeout 30000", db, statements));
+    const char *rows =
+        run(0, LIST("sh", "-c", text("printf %%s \"$0\" | %s", shell_for(db)), statements));
     return text("%.*s", (int)strlen(rows) - (rows[0] != '\0'), rows);
 }
 
 FILE *sql_hold(const char *db, const char *statements) {
-    bool is_postgres = strstr(db, "://");
     const char *marker = new_path("held");
-    FILE *shell = popen(text(is_postgres ? "psql -XAtq %s >/dev/null"
-                                         : "sqlite3 -cmd '.timeout 30000' %s >/dev/null",
-                             db),
-                        "we");
-    fprintf(shell, "%s\n%s touch %s\n", statements, is_postgres ? "\\!" : ".shell", marker);
+    FILE *shell = popen(text("%s >/dev/null", shell_for(db)), "we");
+    fprintf(shell, "%s\n%s touch %s\n", statements, strstr(db, "://") ? "\\!" : ".shell", marker);
     fflush(shell);
     assert_eventually(access(marker, F_OK) == 0);
     return shell;

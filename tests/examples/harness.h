@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The build defines SERVICE and DEMO, the paths of those two, and PROGRAMS, the examples' folder.
+/* The build defines SERVICE, COMMAND and DEMO, the paths of those programs, PROGRAMS, the folder of
+ * the examples, and SOURCE, the top of the checkout.
  */
 #define ANY_PORT "--listen=127.0.0.1:0"
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -24,7 +25,7 @@ const char *new_path(const char *name);
  * to standard output and standard error. */
 const char *run(int exit_code, const char *const *argv);
 
-/* Runs SQL in sqlite3 or psql, as `db` needs, and returns the rows without the last newline. */
+/* Runs SQL in the database's own shell, and returns the rows without the last newline. */
 const char *sql(const char *db, const char *statements);
 /* Returns once the shell has run the statements, and keeps it open until pclose. */
 FILE *sql_hold(const char *db, const char *statements);

@@ -14,7 +14,8 @@ static const char *run_demo(int exit_code, const char *service) {
 static void it_shows_each_step(void **state) {
     (void)state;
     const char *output = run_demo(0, SERVICE);
-    assert_contains(output, "holds 1000000 ids");
+    assert_contains(output, "bitmap, which holds 1000000 ids");
+    assert_contains(output, "Bloom filter: junk");
     assert_contains(output, "20000 without the filter");
     assert_contains(output, "after a rebuild");
     assert_contains(output, "\"name\":\"From the shell\"");
@@ -24,7 +25,7 @@ static void it_fails_when_the_filter_does_not_do_its_job(void **state) {
     (void)state;
     const char *leaky = new_path("leaky-service");
     FILE *script = fopen(leaky, "w");
-    fputs("#!/bin/sh\nexec '" SERVICE "' \"$@\" --seed 10000 --error-rate 0.5\n", script);
+    fputs("#!/bin/sh\nexec '" SERVICE "' \"$@\" --error-rate 0.5\n", script);
     fclose(script);
     chmod(leaky, 0700);
     assert_contains(run_demo(1, leaky), "too much junk");

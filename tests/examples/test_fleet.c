@@ -106,6 +106,22 @@ static void redis_behind_sentinels_is_shared(void **state) {
     test_sentinel_stop(group);
 }
 
+static void the_local_tier_follows_writes_and_outlasts_the_cache(void **state) {
+    (void)state;
+    const char *db = new_path("shop.db");
+    test_server *cache = test_redis_start(NULL);
+    test_server *service = service_start(
+        LIST("--db", db, "--seed", "9", "--cache", cache->url, "--local-cache", "1M"));
+    assert_eventually(strcmp(header(get(service, "/products/7"), "X-Guard-Layer"), "local") == 0);
+    assert_string_equal(field(get(service, "/admin/explain/7"), "local"), "value");
+    sql(db, "UPDATE products SET name = 'Outside' WHERE id = 7");
+    assert_eventually(strstr(get(service, "/products/7").body, "Outside"));
+    test_server_stop(cache);
+    assert_eventually(strcmp(header(get(service, "/products/7"), "X-Guard-Layer"), "local") == 0);
+    assert_true(figure(service, "local_hits") >= 2);
+    service_stop(service);
+}
+
 static void null_markers_go_into_the_cache(void **state) {
     (void)state;
     test_server *service = service_start(LIST("--cache", text("%s/4", redis->url), "--feed", "none",
@@ -172,6 +188,7 @@ int main(void) {
         cmocka_unit_test(redis_with_tls_is_shared),
         cmocka_unit_test(a_cluster_is_shared),
         cmocka_unit_test(redis_behind_sentinels_is_shared),
+        cmocka_unit_test(the_local_tier_follows_writes_and_outlasts_the_cache),
         cmocka_unit_test(null_markers_go_into_the_cache),
         cmocka_unit_test(seeding_reaches_instances_that_follow_redis),
         cmocka_unit_test(it_serves_without_its_cache_and_keeps_the_password),

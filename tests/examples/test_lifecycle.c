@@ -52,6 +52,17 @@ static void a_snapshot_spares_the_next_start_its_scan(void **state) {
     service_stop(service);
 }
 
+static void dense_ids_get_a_bitmap_unless_a_bloom_filter_is_asked_for(void **state) {
+    (void)state;
+    const char *const kinds[][2] = {{"auto", "bitmap"}, {"bloom", "bloom"}};
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        test_server *service = service_start(LIST("--seed", "5000", "--filter", kinds[i][0]));
+        assert_string_equal(field(get(service, "/stats"), "filter_kind"), kinds[i][1]);
+        assert_reply(get(service, "/products/5000"), 200, "Product 5000");
+        service_stop(service);
+    }
+}
+
 static void rebuilds_follow_their_schedule(void **state) {
     (void)state;
     test_server *service = service_start(LIST("--rebuild-every=20ms", "--mode=shadow"));
@@ -171,6 +182,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(instances_that_start_together_seed_once),
         cmocka_unit_test(a_snapshot_spares_the_next_start_its_scan),
+        cmocka_unit_test(dense_ids_get_a_bitmap_unless_a_bloom_filter_is_asked_for),
         cmocka_unit_test(rebuilds_follow_their_schedule),
         cmocka_unit_test(it_is_not_ready_until_a_scan_succeeds),
         cmocka_unit_test(a_stalled_database_holds_up_only_its_own_lookups),

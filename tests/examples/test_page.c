@@ -277,6 +277,19 @@ static void a_page_of_another_origin_cannot_switch_the_mode(void **state) {
     assert_string_equal(field(get(service, "/stats"), "mode"), "enforce");
 }
 
+static void the_local_tier_shows_only_where_there_is_one(void **state) {
+    (void)state;
+    open_page();
+    assert_false(shows("#layers", "Local"));
+    test_server *tiered = service_start(LIST("--seed", "100", "--local-cache", "1M"));
+    visit(tiered->url);
+    assert_eventually(shows("#layers", "Local") && shows("#kind", "bitmap"));
+    press_and_expect("#get", "The database answered.");
+    press_and_expect("#get", "The local tier answered.");
+    assert_eventually(shows("#local b", "1") && shows("#verdict", "1 of 2 lookups"));
+    service_stop(tiered);
+}
+
 static void a_hung_service_does_not_look_healthy(void **state) {
     (void)state;
     open_page();
@@ -325,6 +338,7 @@ int main(void) {
         cmocka_unit_test(the_button_rebuilds_and_keeps_the_focus),
         cmocka_unit_test(it_fits_a_small_phone),
         cmocka_unit_test(a_page_of_another_origin_cannot_switch_the_mode),
+        cmocka_unit_test(the_local_tier_shows_only_where_there_is_one),
         cmocka_unit_test(a_hung_service_does_not_look_healthy),
         cmocka_unit_test(an_outage_is_told_at_once_and_then_forgotten),
     };

@@ -70,6 +70,10 @@ static void the_service_names_a_wrong_value(void **state) {
         {"--error-rate", "nan"},
         {"--max-loads", "0"},
         {"--mode", "on"},
+        {"--filter", "cuckoo"},
+        {"--local-cache", "64"},
+        {"--local-cache", "64X"},
+        {"--local-cache", "1e30G"},
         {"--snapshot", ""},
         {"--stale-ttl", "soon"},
         {"--value-ttl", "-1s"},
@@ -95,7 +99,7 @@ static void no_message_shows_a_password(void **state) {
     int closed = test_free_port();
     const char *const wrong[] = {
         "--cahce=redis://:hunter2",       "redis://:hunter2",
-        "--cache=valkey://:hunter2",      "--cache=redis://:hunter2%zz",
+        "--cache=keydb://:hunter2",       "--cache=redis://:hunter2%zz",
         "--cache=memcached://me:hunter2", "--db=mysql://me:hunter2",
         "--db=password=hunter2 user=me",  "--db=postgresql://me:hunter2%zz",
         "--db=postgresql://me:a@hunter2", "--db=postgresql://me:hunter2/a",

@@ -33,6 +33,8 @@ const DISTRUST = {
   gap: 'Not trusted: changes were missed',
   saved_filter: 'Not trusted: a saved filter',
 };
+/** @type {Record<string, string>} */
+const KINDS = {bitmap: 'exact bitmap', bloom: 'Bloom filter'};
 /** @type {Record<string, {badge: string, meaning: string, since: string}>} */
 const MODES = {
   enforce: {
@@ -85,7 +87,7 @@ function record(stats, now) {
   else if (stats.mode !== before.stats.mode) restartTotals(MODES[stats.mode].since);
 
   /** @type {(counter: string) => number} */
-  const rise = counter => Math.max(0, (stats[counter] ?? 0) - (restarted ? 0 : before.stats[counter] ?? 0));
+  const rise = counter => Math.max(0, stats[counter] - (restarted ? 0 : before.stats[counter]));
   for (const [name, counter] of Object.entries(COUNTERS)) totals[name] = total(name) + rise(counter);
   if (!reachable) {
     recordOutage(now); // Nobody knows when, in that time, these lookups came.
@@ -139,6 +141,7 @@ function showFilter(stats) {
   for (const button of $('modes').querySelectorAll('button')) {
     button.ariaPressed = String(button.dataset.mode === stats.mode);
   }
+  say('kind', KINDS[stats.filter_kind] ?? 'none yet');
   say('keys', count(stats.filter_keys));
   say('bytes', `${count(Math.ceil(stats.filter_bytes / 1024))} KiB`);
   say('errors', junkLetThrough(stats));
