@@ -22,7 +22,7 @@ keyweir_add_example(product-service
 target_include_directories(product-service PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Without an adapter it still builds, and says what it lacks when a flag asks for it.
-foreach(adapter redis memcached sqlite postgres)
+foreach(adapter redis memcached sqlite postgres mysql)
   if(TARGET keyweir::${adapter})
     string(TOUPPER WITH_${adapter} macro)
     target_compile_definitions(product-service PRIVATE ${macro})
@@ -40,4 +40,9 @@ if(TARGET keyweir::postgres)
   pkg_check_modules(KEYWEIR_SERVICE_LIBPQ REQUIRED QUIET IMPORTED_TARGET libpq)
   target_sources(product-service PRIVATE database_postgres.c)
   target_link_libraries(product-service PRIVATE PkgConfig::KEYWEIR_SERVICE_LIBPQ)
+endif()
+if(TARGET keyweir::mysql)
+  pkg_check_modules(KEYWEIR_SERVICE_MARIADB REQUIRED QUIET IMPORTED_TARGET libmariadb)
+  target_sources(product-service PRIVATE database_mysql.c)
+  target_link_libraries(product-service PRIVATE PkgConfig::KEYWEIR_SERVICE_MARIADB)
 endif()

@@ -119,7 +119,7 @@ handled get_explanation(const request *incoming) {
         return reply_failure(incoming, status, &error);
     }
     // clang-format off
-    json_t *json = json_pack("{sb so ss ss sb sb sb ss ss sI sf ss}",
+    json_t *json = json_pack("{sb so ss ss sb sb sb ss ss sI sf sb ss}",
         "can_exist", found.can_exist,
         "key", json_from_bytes(found.key, found.key_length),
         "filter", found.filter,
@@ -131,6 +131,7 @@ handled get_explanation(const request *incoming) {
         "cache", found.cache,
         "cached_length", (json_int_t)found.cached_length,
         "cached_age_seconds", (double)found.cached_age / 1e9,
+        "cache_differs", found.cache_differs,
         "source", found.source);
     // clang-format on
     return reply_json(incoming, MHD_HTTP_OK, json, NULL);

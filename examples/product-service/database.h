@@ -1,4 +1,4 @@
-/* What differs between SQLite and PostgreSQL: how to run a statement, a little SQL, and which
+/* What differs between the three databases: how to run a statement, a little SQL, and which
  * adapter reads the table for the guard. */
 #ifndef SERVICE_DATABASE_H
 #define SERVICE_DATABASE_H
@@ -33,9 +33,10 @@ typedef struct database {
 
     size_t writers; /* connections worth having for writes */
     const char *begin;
-    const char *lock_setup;  /* after `begin`, keeps other instances from setting up; may be NULL */
-    const char *limit_waits; /* after `begin`, makes a write give up on locks; may be NULL */
-    const char *find_table;  /* returns a row if the table exists */
+    const char *lock_setup; /* after `begin`, keeps other instances from setting up; may be NULL */
+    const char *unlock_setup; /* after the COMMIT, if that does not release the lock */
+    const char *limit_waits;  /* after `begin`, makes a write give up on locks; may be NULL */
+    const char *find_table;   /* returns a row if the table exists */
     const char *create_table;
     const char *seed;   /* inserts products 1 to $1 */
     const char *insert; /* id $1, name $2, price_cents $3 */
@@ -47,6 +48,7 @@ typedef struct database {
 
 extern const database sqlite_database;
 extern const database postgres_database;
+extern const database mysql_database;
 
 /* For `run`: keeps a copy of a column. */
 kw_status outcome_keep(outcome *out, int column, const void *text, size_t length, kw_error *error);

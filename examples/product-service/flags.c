@@ -68,10 +68,17 @@ static bool set_listen(flags *out, const char *value) {
 
 static bool set_db(flags *out, const char *value) {
     out->db = value;
-    out->db_is_postgres = starts_with(value, "postgresql://") || starts_with(value, "postgres://");
-    bool is_path = value[0] && strcmp(value, ":memory:") != 0 && !starts_with(value, "file:") &&
-                   !strstr(value, "://") && !strstr(value, "password=");
-    return out->db_is_postgres || is_path;
+    if (starts_with(value, "postgresql://") || starts_with(value, "postgres://")) {
+        out->db_kind = DB_POSTGRES;
+        return true;
+    }
+    if (starts_with(value, "mysql://") || starts_with(value, "mariadb://")) {
+        out->db_kind = DB_MYSQL;
+        return true;
+    }
+    out->db_kind = DB_SQLITE;
+    return value[0] && strcmp(value, ":memory:") != 0 && !starts_with(value, "file:") &&
+           !strstr(value, "://") && !strstr(value, "password=");
 }
 
 static bool set_seed(flags *out, const char *value) {
@@ -166,6 +173,10 @@ static bool set_local_cache(flags *out, const char *value) {
     return out->local_cache_bytes > 0;
 }
 
+static bool set_audit_every(flags *out, const char *value) {
+    return parse_duration(value, KW_MILLISECONDS(1), &out->guard.audit_every);
+}
+
 typedef struct flag {
     const char *name;
     const char *placeholder; /* NULL if it takes no value */
@@ -179,8 +190,8 @@ typedef struct flag {
 static const flag known[] = {
     {"--listen", "HOST:PORT", set_listen, "address; port 0 picks a free one (127.0.0.1:8080)",
      "HOST:PORT"},
-    {"--db", "PATH|URL", set_db, "a SQLite file, or postgresql://... (products.db)",
-     "the path of a SQLite file, or a postgresql:// URL"},
+    {"--db", "PATH|URL", set_db, "a SQLite file, postgresql://... or mysql://... (products.db)",
+     "the path of a SQLite file, or a postgresql:// or mysql:// URL"},
     {"--seed", "N", set_seed, "fill an empty table with products 1 to N (0)",
      "a whole number up to 1000000000"},
     {"--cache", "URL", set_cache, "where values are cached (memory)",
@@ -202,6 +213,8 @@ static const flag known[] = {
     {"--mode", "MODE", set_mode, "what the filter does: enforce, shadow, off (enforce)",
      "enforce, shadow or off"},
     {"--snapshot", "FILE", set_snapshot, "start from, and keep, a saved filter", "a path"},
+    {"--audit-every", "D", set_audit_every, "check an answer against the database so often (off)",
+     DURATION("1ms")},
     {"--value-ttl", "D", set_value_ttl, "how long a product stays cached (5m)", DURATION("1ms")},
     {"--stale-ttl", "D", set_stale_ttl, "if loads fail, serve values so long past expiry (off)",
      DURATION("1ms")},

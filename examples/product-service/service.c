@@ -66,25 +66,30 @@ static kw_status open_cache(service *self, kw_error *error) {
 }
 
 /* NULL if the build lacks it. */
-static const database *database_for(const flags *given) {
-    const database *sqlite = NULL;
-    const database *postgres = NULL;
+static const database *database_for(database_kind kind) {
+    switch (kind) {
 #ifdef WITH_SQLITE
-    sqlite = &sqlite_database;
+    case DB_SQLITE: return &sqlite_database;
 #endif
 #ifdef WITH_POSTGRES
-    postgres = &postgres_database;
+    case DB_POSTGRES: return &postgres_database;
 #endif
-    return given->db_is_postgres ? postgres : sqlite;
+#ifdef WITH_MYSQL
+    case DB_MYSQL: return &mysql_database;
+#endif
+    default: return NULL;
+    }
 }
 
 /* Seeds first: the feed's triggers would log every row. */
 static kw_status open_database(service *self, table_setup *setup, kw_error *error) {
     const flags *given = self->flags;
-    const database *db = database_for(given);
+    const database *db = database_for(given->db_kind);
     if (!db) {
-        return given->db_is_postgres ? left_out("PostgreSQL", "libpq", error)
-                                     : left_out("SQLite", "libsqlite3", error);
+        static const char *const needs[][2] = {[DB_SQLITE] = {"SQLite", "libsqlite3"},
+                                               [DB_POSTGRES] = {"PostgreSQL", "libpq"},
+                                               [DB_MYSQL] = {"MySQL", "libmariadb"}};
+        return left_out(needs[given->db_kind][0], needs[given->db_kind][1], error);
     }
     kw_status status = store_open(&self->store, db, given->db, given->seed, setup, error);
     if (status != KW_OK) {

@@ -96,6 +96,7 @@ static table_setup set_up_table(session *self, int64_t seed) {
         execute(self, (statement){self->db->seed, .parameters = {decimal(count, seed)}});
     }
     execute_plain(self, "COMMIT");
+    execute_plain(self, self->db->unlock_setup);
     return setup;
 }
 

@@ -63,6 +63,20 @@ static void dense_ids_get_a_bitmap_unless_a_bloom_filter_is_asked_for(void **sta
     }
 }
 
+static void an_audit_finds_and_repairs_what_nobody_reported(void **state) {
+    (void)state;
+    const char *db = new_path("shop.db");
+    test_server *service = service_start(LIST("--db", db, "--seed", "9", "--feed", "none",
+                                              "--audit-every", "10ms", "--max-lag", "10ms"));
+    assert_reply(get(service, "/products/7"), 200, "Product 7");
+    sql(db, "UPDATE products SET name = 'Unreported' WHERE id = 7");
+    assert_true(
+        json_is_true(json_object_get(get(service, "/admin/explain/7").json, "cache_differs")));
+    assert_eventually(strstr(get(service, "/products/7").body, "Unreported"));
+    assert_eventually(figure(service, "stale_values") > 0);
+    service_stop(service);
+}
+
 static void rebuilds_follow_their_schedule(void **state) {
     (void)state;
     test_server *service = service_start(LIST("--rebuild-every=20ms", "--mode=shadow"));
@@ -183,6 +197,7 @@ int main(void) {
         cmocka_unit_test(instances_that_start_together_seed_once),
         cmocka_unit_test(a_snapshot_spares_the_next_start_its_scan),
         cmocka_unit_test(dense_ids_get_a_bitmap_unless_a_bloom_filter_is_asked_for),
+        cmocka_unit_test(an_audit_finds_and_repairs_what_nobody_reported),
         cmocka_unit_test(rebuilds_follow_their_schedule),
         cmocka_unit_test(it_is_not_ready_until_a_scan_succeeds),
         cmocka_unit_test(a_stalled_database_holds_up_only_its_own_lookups),
