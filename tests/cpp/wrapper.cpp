@@ -6,6 +6,7 @@
 #include <csetjmp>
 #include <cstdarg>
 #include <cstring>
+#include <future>
 #include <map>
 #include <mutex>
 
@@ -103,6 +104,32 @@ void lookups_give_found_or_absent(void **) {
     assert_int_equal(guard.stats().changes, 2);
     assert_true(guard.metrics().find("keyweir_changes_total{guard=\"products\"} 2") !=
                 std::string::npos);
+}
+
+void integers_are_keys_whatever_their_width(void **) {
+    shop table;
+    const keyweir::guard guard = guard_on(table.source());
+    table.put("18446744073709551615", "largest");
+    guard.changed(UINT64_MAX);
+    assert_true(guard.get(UINT64_MAX).value() == "largest");
+    assert_true(guard.get(1).value() == "mug");
+    assert_false(guard.get(-1).found());
+    assert_true(guard.may_exist(UINT64_MAX) && guard.may_exist(2U) && !guard.may_exist(0));
+}
+
+void changes_are_told_and_hot_values_are_local(void **) {
+    shop table;
+    std::promise<std::string> told;
+    std::future<std::string> heard = told.get_future();
+    keyweir::guard_options options = sole_writer();
+    options.on_change = [&](std::string_view key, kw_change) { told.set_value(std::string(key)); };
+    options.local_cache = keyweir::open(kw_memory_cache_open);
+    const keyweir::guard guard(options, table.source());
+    options.local_cache.reset();
+    guard.get("1");
+    assert_int_equal(guard.get("1").layer(), KW_LAYER_LOCAL);
+    guard.changed("2");
+    assert_true(heard.get() == "2");
 }
 
 void exceptions_from_a_loader_leak_no_load_slot(void **) {
@@ -211,6 +238,8 @@ void wrong_arguments_are_thrown(void **) {
 int main() {
     const CMUnitTest tests[] = {
         cmocka_unit_test(lookups_give_found_or_absent),
+        cmocka_unit_test(integers_are_keys_whatever_their_width),
+        cmocka_unit_test(changes_are_told_and_hot_values_are_local),
         cmocka_unit_test(exceptions_from_a_loader_leak_no_load_slot),
         cmocka_unit_test(an_exception_never_means_absent),
         cmocka_unit_test(a_failed_key_of_a_batch_throws_when_asked),

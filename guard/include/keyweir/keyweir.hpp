@@ -304,8 +304,8 @@ class result {
     std::shared_ptr<const std::string> cause_;
 };
 
-/* The C options, with callbacks that can capture. These hide the C fields of the same names, and
- * the guard sets `context`. What they throw is dropped. */
+/* The C options. The fields here hide the C fields of the same names, and the guard sets
+ * `context`. What a callback throws is dropped, so an on_change that can fail should retry. */
 struct guard_options : kw_guard_options {
     guard_options() noexcept : kw_guard_options{} {
         size = sizeof(kw_guard_options);
@@ -313,9 +313,11 @@ struct guard_options : kw_guard_options {
 
     std::function<void(kw_log_level level, std::string_view message)> log;
     std::function<void(std::uint64_t scanned, std::uint64_t expected)> progress;
+    std::function<void(std::string_view key, kw_change change)> on_change;
+    keyweir::cache local_cache;
 };
 
-/* Thread-safe, and movable. A key is text or an integer. */
+/* Thread-safe, and movable. */
 class guard {
   public:
     guard(const guard_options &options, keyweir::source rows, keyweir::cache values = {},
@@ -335,6 +337,16 @@ class guard {
     result get(std::string_view key, const call &how = {}) const {
         result answer;
         invoke<KW_ABSENT>(kw_get, key.data(), key.size(), &how, &answer.raw_);
+        return answer;
+    }
+
+    template <class Integer, detail::if_integer<Integer> = 0>
+    result get(Integer id, const call &how = {}) const {
+        if (!detail::fits_int64(id)) {
+            return get(std::to_string(id), how);
+        }
+        result answer;
+        invoke<KW_ABSENT>(kw_get_int64, static_cast<std::int64_t>(id), &how, &answer.raw_);
         return answer;
     }
 
@@ -381,6 +393,20 @@ class guard {
         return invoke<KW_ABSENT>(kw_check, key.data(), key.size(), &how) == KW_OK;
     }
 
+    template <class Integer, detail::if_integer<Integer> = 0>
+    bool may_exist(Integer id, const call &how = {}) const {
+        return detail::fits_int64(id)
+                   ? invoke<KW_ABSENT>(kw_check_int64, static_cast<std::int64_t>(id), &how) == KW_OK
+                   : may_exist(std::to_string(id), how);
+    }
+    void checked(std::string_view key, bool found) const {
+        invoke(kw_checked, key.data(), key.size(), found);
+    }
+
+    template <class Integer, detail::if_integer<Integer> = 0>
+    void changed(Integer id, const call &how = {}) const {
+        changed(std::to_string(id), how);
+    }
     void changed(std::string_view key, const call &how = {}) const {
         invoke(kw_changed, key.data(), key.size(), &how);
     }
@@ -447,6 +473,7 @@ class guard {
             plain.source = source ? source.get() : plain.source;
             plain.cache = cache ? cache.get() : plain.cache;
             plain.feed = feed ? feed.get() : plain.feed;
+            plain.local_cache = options.local_cache.get();
             plain.context = this;
             if (options.log) {
                 plain.log = [](void *self, kw_log_level level, const char *message) {
@@ -456,6 +483,12 @@ class guard {
             if (options.progress) {
                 plain.progress = [](void *self, std::uint64_t done, std::uint64_t expected) {
                     call_back(self, [&](guard_options &given) { given.progress(done, expected); });
+                };
+            }
+            if (options.on_change) {
+                plain.on_change = [](void *self, kw_bytes key, kw_change change) {
+                    call_back(self,
+                              [&](guard_options &given) { given.on_change(view(key), change); });
                 };
             }
             return plain;
