@@ -1,5 +1,13 @@
 keyweir_add_example(gate-only SOURCES gate-only.c catalog.c LINK keyweir::keyweir)
 
+pkg_check_modules(KEYWEIR_BESIDE QUIET IMPORTED_TARGET hiredis sqlite3)
+if(KEYWEIR_BESIDE_FOUND AND TARGET keyweir::sqlite)
+  keyweir_add_example(beside-cache SOURCES beside-cache.c
+    LINK keyweir::sqlite PkgConfig::KEYWEIR_BESIDE)
+else()
+  message(STATUS "keyweir: leaving out beside-cache, which needs hiredis and the SQLite adapter")
+endif()
+
 if(NOT TARGET keyweir::memory)
   message(STATUS "keyweir: leaving out wrap-lookup and event-loop, which need the memory adapter")
   return()

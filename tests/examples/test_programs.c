@@ -1,14 +1,22 @@
 /* What the programs print, and how they exit. */
 #include "harness.h"
 
+#include "support/redis_cli.h"
+
+#include <unistd.h>
+
 static const char *example(const char *name) {
     return text("%s/%s", PROGRAMS, name);
 }
 
 static void each_has_help_and_names_a_wrong_flag(void **state) {
     (void)state;
-    const char *const programs[] = {example("wrap-lookup"), example("gate-only"),
-                                    example("event-loop"), SERVICE, DEMO};
+    const char *const programs[] = {example("wrap-lookup"),
+                                    example("gate-only"),
+                                    example("event-loop"),
+                                    example("beside-cache"),
+                                    SERVICE,
+                                    DEMO};
     for (size_t i = 0; i < COUNT(programs); i++) {
         assert_contains(run(0, LIST(programs[i], "--help")), "Usage: ");
         assert_contains(run(2, LIST(programs[i], "--colour")), "--colour");
@@ -37,6 +45,47 @@ static void event_loop_hands_only_loads_to_workers(void **state) {
                         "round 2\n"
                         "7: Product 7 (cache, on the loop)\n"
                         "junk: absent (filter, on the loop)\n");
+}
+
+/* Sends an id to a beside-cache that writes to `output`, and returns its answer. */
+static const char *ask(FILE *program, const char *output, const char *id) {
+    assert_int_equal(truncate(output, 0), 0);
+    fprintf(program, "%s\n", id);
+    fflush(program);
+    const char *answer = "";
+    assert_eventually(strstr(answer = run(0, LIST("cat", output)), ")\n"));
+    return answer;
+}
+
+static void beside_cache_evicts_the_applications_entries_and_checks_the_filter(void **state) {
+    (void)state;
+    test_server *redis = test_redis_start(NULL);
+    const char *db = new_path("shop.db");
+    const char *output = new_path("output");
+    sql(db, "CREATE TABLE products(id INTEGER PRIMARY KEY, name TEXT);"
+            "INSERT INTO products VALUES (7, 'Jug'), (8, 'Cup')");
+    fclose(fopen(output, "w"));
+    FILE *program =
+        popen(text("%s %s %d >>%s 2>&1", example("beside-cache"), db, redis->port, output), "we");
+    assert_contains(ask(program, output, "7"), "7: {\"name\":\"Jug\"} (database)");
+    assert_eventually(strstr(ask(program, output, "7"), "(cache)"));
+    assert_true(test_redis_says(redis, "GET product:7", "Jug"));
+    sql(db, "UPDATE products SET name = 'Pot' WHERE id = 7");
+    assert_eventually(strstr(ask(program, output, "7"), "Pot"));
+
+    assert_true(test_redis_says(redis, "MSET product:8 old other kept", "OK"));
+    run(0, LIST(COMMAND, "invalidate", "--all", "--db", db, "--table", "products", "--key", "id"));
+    assert_eventually(strstr(ask(program, output, "8"), "Cup"));
+    assert_true(test_redis_says(redis, "GET other", "kept"));
+
+    /* The shell's way to write with triggers off. */
+    int id = 1000;
+    assert_eventually(
+        (sql(db, text(".dbconfig enable_trigger off\nINSERT INTO products VALUES (%d, '')", ++id)),
+         strstr(ask(program, output, text("%d", id)), text("\"%d\"", id))));
+    assert_int_equal(pclose(program), 0);
+    assert_null(strstr(run(0, LIST("cat", output)), "hidden rows: 0"));
+    test_server_stop(redis);
 }
 
 static void a_failed_lookup_exits_with_its_cause(void **state) {
@@ -70,6 +119,7 @@ static void the_service_names_a_wrong_value(void **state) {
         {"--error-rate", "nan"},
         {"--max-loads", "0"},
         {"--mode", "on"},
+        {"--audit-every", "often"},
         {"--filter", "cuckoo"},
         {"--local-cache", "64"},
         {"--local-cache", "64X"},
@@ -100,13 +150,15 @@ static void no_message_shows_a_password(void **state) {
     const char *const wrong[] = {
         "--cahce=redis://:hunter2",       "redis://:hunter2",
         "--cache=keydb://:hunter2",       "--cache=redis://:hunter2%zz",
-        "--cache=memcached://me:hunter2", "--db=mysql://me:hunter2",
+        "--cache=memcached://me:hunter2", "--db=oracle://me:hunter2",
+        "--db=mysql://me:a@hunter2",      "--db=mysql://me:hunter2/a",
         "--db=password=hunter2 user=me",  "--db=postgresql://me:hunter2%zz",
         "--db=postgresql://me:a@hunter2", "--db=postgresql://me:hunter2/a",
     };
     for (size_t i = 0; i < COUNT(wrong); i++) {
         expect_no_password(2, text("%s@127.0.0.1:%d", wrong[i], closed));
     }
+    expect_no_password(1, text("--db=mysql://me:hunter2@127.0.0.1:%d/shop", closed));
     expect_no_password(1, text("--db=postgresql://me:hunter2@127.0.0.1:%d/shop", closed));
 }
 
@@ -133,6 +185,7 @@ int main(void) {
         cmocka_unit_test(wrap_lookup_names_the_layer_that_answered),
         cmocka_unit_test(gate_only_keeps_junk_from_the_old_cache_code),
         cmocka_unit_test(event_loop_hands_only_loads_to_workers),
+        cmocka_unit_test(beside_cache_evicts_the_applications_entries_and_checks_the_filter),
         cmocka_unit_test(a_failed_lookup_exits_with_its_cause),
         cmocka_unit_test(the_service_names_a_wrong_value),
         cmocka_unit_test(no_message_shows_a_password),

@@ -251,6 +251,18 @@ static void stats_and_metrics_agree(void **state) {
     run(0, LIST("sh", "-c", "printf %s \"$0\" | promtool check metrics", metrics.body));
 }
 
+static void the_alert_rules_name_only_metrics_that_exist(void **state) {
+    (void)state;
+    const char *metrics = get(service, "/metrics").body;
+    const char *rules = run(0, LIST("cat", SOURCE "/adapters/prometheus/keyweir-alerts.yml"));
+    int names = 0;
+    for (const char *at = rules; (at = strstr(at + 1, "keyweir_")) != NULL; names++) {
+        const int length = (int)strspn(at, "abcdefghijklmnopqrstuvwxyz_");
+        assert_contains(metrics, text("# TYPE %.*s ", length, at));
+    }
+    assert_true(names > 20);
+}
+
 static void the_other_routes_answer(void **state) {
     (void)state;
     assert_reply(get(service, "/healthz"), 200, "");
@@ -277,6 +289,7 @@ int main(void) {
         cmocka_unit_test(explain_shows_each_layer),
         cmocka_unit_test(the_most_rejected_key_is_listed_first),
         cmocka_unit_test(stats_and_metrics_agree),
+        cmocka_unit_test(the_alert_rules_name_only_metrics_that_exist),
         cmocka_unit_test(the_other_routes_answer),
         cmocka_unit_test(stops_cleanly),
     };

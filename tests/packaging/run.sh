@@ -109,6 +109,20 @@ every_library_links_from_cpp() {
     done
 }
 
+command_and_alert_rules_are_installed() {
+    local prefix depends
+    for prefix in "$shared" "$static"; do
+        rm -f "$work/shop.db"
+        sqlite3 "$work/shop.db" 'CREATE TABLE products(id INTEGER PRIMARY KEY)'
+        quietly "$prefix/bin/keyweir" install --db "$work/shop.db" --table products --key id
+        [[ -s $prefix/share/man/man1/keyweir.1 ]] || fail "$prefix has no man page"
+        [[ -s $prefix/share/keyweir/keyweir-alerts.yml ]] || fail "$prefix has no alert rules"
+    done
+    depends=$(dpkg-deb --field "$work"/debs/keyweir_*.deb Depends)
+    [[ $depends == *libkeyweir-mysql* && $depends == *libunistring* ]] ||
+        fail "the command needs only $depends"
+}
+
 cpp_header_builds_a_program() {
     local compiler
     for compiler in g++ clang++; do
@@ -179,6 +193,7 @@ for check in \
     libraries_export_only_their_headers \
     headers_compile_alone \
     every_library_links_from_cpp \
+    command_and_alert_rules_are_installed \
     cpp_header_builds_a_program \
     an_outside_adapter_passes_the_installed_suite \
     core_builds_without_client_libraries \

@@ -1,0 +1,257 @@
+#include "arguments.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static const char help[] =
+    "Usage: keyweir COMMAND [KEY...] --db PATH_OR_URL --table NAME --key COLUMN [FLAG...]\n"
+    "Looks after the change feed that keyweir's guards follow.\n"
+    "\n"
+    "  sql                print the SQL that installs the feed, with the guard's grants\n"
+    "  install            install or repair the feed\n"
+    "  uninstall          remove it\n"
+    "  status             say whether it is sound, its size, and what guards cannot see\n"
+    "  invalidate KEY...  tell every running guard that these keys have changed\n"
+    "  invalidate --all   tell them that anything may have\n"
+    "  explain KEY        show the key's spelling, and what the database and the cache hold\n"
+    "\n"
+    "The table, as the guard's options describe it:\n"
+    "  --db PATH_OR_URL        a SQLite file, postgresql://... or mysql://...\n"
+    "  --table NAME            the guarded table\n"
+    "  --schema NAME           its schema, or in MySQL its database\n"
+    "  --key COLUMN[,...]      its key; with several columns, give one KEY for each\n"
+    "  --key-expression SQL    a key such as lower(email), over those columns\n"
+    "  --depends-on TABLE.COLUMN[=QUERY]\n"
+    "                          another table that the value reads; may be repeated\n"
+    "  --value SQL             the value's expression, for explain and status\n"
+    "  --where SQL             the row condition, likewise\n"
+    "  --bind TYPE             how SQLite gets keys: text, integer, blob, unsigned (text)\n"
+    "  --role NAME             sql, install: whom to grant what a guard needs\n"
+    "                          (for sql, the user in --db)\n"
+    "The cache:\n"
+    "  --cache URL             redis://..., memcached://... and so on\n"
+    "  --name NAME             explain: the guard's name\n"
+    "  --schema-version N      explain: the guard's schema_version (0)\n"
+    "  --stream KEY            invalidate: publish to this Redis stream, not to the database\n"
+    "Other:\n"
+    "  --hex                   each KEY is hexadecimal\n"
+    "  --help, --version\n"
+    "\n"
+    "Put -- before a KEY that starts with a dash. KEYWEIR_DB and KEYWEIR_CACHE stand in for\n"
+    "--db and --cache. PGPASSWORD, MYSQL_PWD and REDISCLI_AUTH give a password that a URL lacks.\n"
+    "It exits with 2 for a wrong flag, and with 1 for a failure or a feed that is not sound.";
+
+static const char *const command_names[] = {
+    [SQL] = "sql",       [INSTALL] = "install",       [UNINSTALL] = "uninstall",
+    [STATUS] = "status", [INVALIDATE] = "invalidate", [EXPLAIN] = "explain"};
+
+static const struct option flags[] = {
+    {"db", required_argument, NULL, 'd'},
+    {"table", required_argument, NULL, 't'},
+    {"schema", required_argument, NULL, 's'},
+    {"key", required_argument, NULL, 'k'},
+    {"key-expression", required_argument, NULL, 'e'},
+    {"depends-on", required_argument, NULL, 'D'},
+    {"value", required_argument, NULL, 'v'},
+    {"where", required_argument, NULL, 'w'},
+    {"bind", required_argument, NULL, 'b'},
+    {"role", required_argument, NULL, 'r'},
+    {"cache", required_argument, NULL, 'c'},
+    {"name", required_argument, NULL, 'n'},
+    {"schema-version", required_argument, NULL, 'S'},
+    {"stream", required_argument, NULL, 'm'},
+    {"all", no_argument, NULL, 'a'},
+    {"hex", no_argument, NULL, 'x'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+__attribute__((format(printf, 1, 2))) static _Noreturn void refuse(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    fputs("keyweir: ", stderr);
+    vfprintf(stderr, format, values);
+    fputs(". Try --help.\n", stderr);
+    va_end(values);
+    exit(EXIT_USAGE);
+}
+
+/* How much of an argument a message may quote: none of what could be a password. */
+static int quotable(const char *argument) {
+    return (int)strcspn(argument, "=:@");
+}
+
+static size_t index_of(const char *name, const char *const *names, size_t count) {
+    size_t index = 0;
+    while (index < count && strcmp(name, names[index]) != 0) {
+        index++;
+    }
+    return index;
+}
+
+static void add_columns(column_list *list, char *names, const char *flag) {
+    for (const char *name; (name = strsep(&names, ",")) != NULL;) {
+        if (name[0] == '\0' || list->count == COUNT(list->names)) {
+            refuse("%s takes 1 to %d column names, joined by commas", flag, KW_MAX_KEY_COLUMNS);
+        }
+        list->names[list->count++] = name;
+    }
+}
+
+/* Reads [SCHEMA.]TABLE.COLUMN[,COLUMN...][=QUERY]. */
+static void add_dependency(arguments *given, char *text) {
+    if (given->dependency_count == KW_MAX_DEPENDENCIES) {
+        refuse("--depends-on may be given at most %d times", KW_MAX_DEPENDENCIES);
+    }
+    char *names = strsep(&text, "=");
+    char *last_dot = strrchr(names, '.');
+    if (last_dot == NULL) {
+        refuse("--depends-on \"%s\" is not TABLE.COLUMN", names);
+    }
+    *last_dot = '\0';
+    column_list *columns = &given->dependency_columns[given->dependency_count];
+    add_columns(columns, last_dot + 1, "--depends-on");
+    const char *first = strsep(&names, ".");
+    given->dependencies[given->dependency_count++] = (kw_dependency){
+        .schema = names != NULL ? first : NULL,
+        .table = names != NULL ? names : first,
+        .columns = columns->names,
+        .column_count = columns->count,
+        .query = text,
+    };
+}
+
+static uint32_t binding_from(const char *name) {
+    static const char *const names[] = {"text", "integer", "blob", "unsigned"};
+    const size_t index = index_of(name, names, COUNT(names));
+    if (index == COUNT(names)) {
+        refuse("--bind takes text, integer, blob or unsigned");
+    }
+    return (uint32_t)index;
+}
+
+static uint32_t version_from(const char *text) {
+    char *end;
+    const long long number = strtoll(text, &end, 10);
+    if (end == text || *end != '\0' || number < 0 || number > UINT32_MAX) {
+        refuse("--schema-version takes a whole number up to %u", UINT32_MAX);
+    }
+    return (uint32_t)number;
+}
+
+static _Noreturn void refuse_flag(int complaint, const char *argument) {
+    if (complaint == ':') {
+        refuse("%s needs a value", argument);
+    }
+    if (optopt != 0 && strncmp(argument, "--", 2) != 0) {
+        refuse("there is no flag -%c; put -- before a key that starts with a dash", optopt);
+    }
+    refuse("the flag %.*s is unknown, or takes no value", quotable(argument), argument);
+}
+
+static void read_flags(arguments *given, int argc, char **argv) {
+    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'd': given->db = optarg; break;
+        case 't': given->table = optarg; break;
+        case 's': given->schema = optarg; break;
+        case 'k': add_columns(&given->key, optarg, "--key"); break;
+        case 'e': given->key_expression = optarg; break;
+        case 'D': add_dependency(given, optarg); break;
+        case 'v': given->value = optarg; break;
+        case 'w': given->where = optarg; break;
+        case 'b': given->binding = binding_from(optarg); break;
+        case 'r': given->role = optarg; break;
+        case 'c': given->cache = optarg; break;
+        case 'n': given->name = optarg; break;
+        case 'S': given->schema_version = version_from(optarg); break;
+        case 'm': given->stream = optarg; break;
+        case 'a': given->all = true; break;
+        case 'x': given->hex = true; break;
+        case 'h': puts(help); exit(EXIT_SUCCESS);
+        case 'V': printf("keyweir %s\n", kw_version()); exit(EXIT_SUCCESS);
+        default: refuse_flag(flag, argv[optind - 1]);
+        }
+    }
+}
+
+static void require(bool present, const arguments *given, const char *what) {
+    if (!present) {
+        refuse("%s needs %s", command_names[given->command], what);
+    }
+}
+
+static void forbid(bool present, const arguments *given, const char *what) {
+    if (present) {
+        refuse("%s takes no %s", command_names[given->command], what);
+    }
+}
+
+static bool is_set(const char *text) {
+    return text != NULL && text[0] != '\0';
+}
+
+static void check_keys(const arguments *given) {
+    const size_t parts = arguments_key_parts(given);
+    if (given->command == EXPLAIN) {
+        require(given->word_count == parts, given,
+                parts == 1 ? "one KEY" : "one KEY for each column of --key");
+    } else if (given->command == INVALIDATE) {
+        require(given->all == (given->word_count == 0), given, "either keys or --all");
+        require(given->word_count % parts == 0, given, "one KEY for each column of --key");
+    } else {
+        forbid(given->word_count > 0, given, "KEY");
+    }
+    for (size_t i = 0; given->hex && i < given->word_count; i++) {
+        const size_t digits = strspn(given->words[i], "0123456789abcdefABCDEF");
+        if (given->words[i][digits] != '\0' || digits % 2 != 0) {
+            refuse("with --hex, a KEY is pairs of hexadecimal digits");
+        }
+    }
+}
+
+static void check_flags(const arguments *given) {
+    forbid(given->all && given->command != INVALIDATE, given, "--all");
+    forbid(given->stream && given->command != INVALIDATE, given, "--stream");
+    forbid(given->role && given->command != SQL && given->command != INSTALL, given, "--role");
+    if (given->stream != NULL) {
+        require(is_set(given->cache), given, "--cache with --stream");
+        return;
+    }
+    require(is_set(given->db), given, "--db");
+    require(is_set(given->table), given, "--table");
+    require(given->key.count > 0, given, "--key");
+    if (given->command == EXPLAIN) {
+        require(is_set(given->cache) == is_set(given->name), given, "--cache and --name together");
+    }
+}
+
+void arguments_parse(arguments *given, int argc, char **argv) {
+    *given = (arguments){.db = getenv("KEYWEIR_DB")};
+    read_flags(given, argc, argv);
+    if (optind == argc) {
+        refuse("name a command, such as status");
+    }
+    const size_t index = index_of(argv[optind], command_names, COUNT(command_names));
+    if (index == COUNT(command_names)) {
+        refuse("there is no command \"%.*s\"", quotable(argv[optind]), argv[optind]);
+    }
+    given->command = (command)index;
+    given->words = argv + optind + 1;
+    given->word_count = (size_t)(argc - optind - 1);
+    if (given->cache == NULL && (given->name != NULL || given->stream != NULL)) {
+        given->cache = getenv("KEYWEIR_CACHE");
+    }
+    check_flags(given);
+    check_keys(given);
+}
+
+size_t arguments_key_parts(const arguments *given) {
+    return given->key_expression != NULL || given->key.count == 0 ? 1 : given->key.count;
+}

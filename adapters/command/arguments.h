@@ -1,0 +1,51 @@
+/* The command line, checked and taken apart. */
+#ifndef COMMAND_ARGUMENTS_H
+#define COMMAND_ARGUMENTS_H
+
+#include <keyweir/keyweir.h>
+#include <keyweir/sql.h>
+
+enum { EXIT_USAGE = 2 };
+
+typedef enum command { SQL, INSTALL, UNINSTALL, STATUS, INVALIDATE, EXPLAIN } command;
+
+typedef struct column_list {
+    const char *names[KW_MAX_KEY_COLUMNS];
+    size_t count;
+} column_list;
+
+/* Strings point into argv or the environment, and are NULL if they were not given. */
+typedef struct arguments {
+    command command;
+
+    const char *db;
+    const char *schema;
+    const char *table;
+    column_list key;
+    const char *key_expression;
+    const char *value;
+    const char *where;
+    const char *role;
+    uint32_t binding; /* a kw_sqlite_binding */
+    kw_dependency dependencies[KW_MAX_DEPENDENCIES];
+    column_list dependency_columns[KW_MAX_DEPENDENCIES];
+    size_t dependency_count;
+
+    const char *cache;
+    const char *name;
+    uint32_t schema_version;
+    const char *stream;
+
+    bool all;
+    bool hex;
+    char **words; /* the KEY arguments: one for each part of each key */
+    size_t word_count;
+} arguments;
+
+/* Exits after --help or --version, or with EXIT_USAGE after naming what is wrong. */
+void arguments_parse(arguments *given, int argc, char **argv);
+
+/* How many KEY arguments make one key. */
+size_t arguments_key_parts(const arguments *given);
+
+#endif

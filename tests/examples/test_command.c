@@ -1,0 +1,240 @@
+/* The keyweir command, against each database and a service that is running on it. */
+#include "harness.h"
+
+#include "support/mariadb.h"
+
+#define TABLE "--table", "products", "--key", "id"
+#define keyweir(exit_code, ...) run((exit_code), LIST(COMMAND, __VA_ARGS__))
+
+static const char *databases[3];
+static test_server *postgres;
+static test_server *mariadb;
+static test_server *redis;
+
+static const char *fresh_table(const char *db) {
+    keyweir(0, "uninstall", "--db", db, TABLE);
+    sql(db, "DROP TABLE products; DROP TABLE IF EXISTS prices;"
+            "CREATE TABLE products(id bigint PRIMARY KEY, name text, price_cents bigint);"
+            "CREATE TABLE prices(product_id bigint, cents bigint);"
+            "INSERT INTO products VALUES (1, 'Mug', 5), (7, 'Jug', 9)");
+    return db;
+}
+
+static void status_follows_install_and_uninstall(void **state) {
+    const char *db = fresh_table(*(const char **)*state);
+    assert_contains(keyweir(1, "status", "--db", db, TABLE), "feed: broken: ");
+    keyweir(0, "install", "--db", db, TABLE);
+    assert_contains(keyweir(0, "status", "--db", db, TABLE), "feed: sound\n");
+
+    keyweir(1, "status", "--db", db, TABLE, "--depends-on", "prices.product_id");
+    keyweir(0, "install", "--db", db, TABLE, "--depends-on", "prices.product_id");
+    keyweir(0, "status", "--db", db, TABLE, "--depends-on", "prices.product_id");
+
+    keyweir(0, "uninstall", "--db", db, TABLE);
+    keyweir(1, "status", "--db", db, TABLE);
+    sql(db, "INSERT INTO products VALUES (8, 'Cup', 1); INSERT INTO prices VALUES (8, 1)");
+    assert_contains(keyweir(1, "install", "--db", db, "--table", "nothing", "--key", "id"),
+                    "nothing");
+}
+
+static void sql_prints_what_the_databases_shell_can_run(void **state) {
+    const char *db = fresh_table(*(const char **)*state);
+    const char *script = keyweir(0, "sql", "--db", db, TABLE);
+    assert_true(strstr(script, "GRANT ") || !strstr(db, "://"));
+    keyweir(1, "status", "--db", db, TABLE);
+    sql(db, script);
+    keyweir(0, "status", "--db", db, TABLE);
+}
+
+static void invalidate_reaches_a_running_guard(void **state) {
+    const char *db = fresh_table(*(const char **)*state);
+    test_server *service = service_start(LIST("--db", db, "--error-rate", "1e-9"));
+    assert_eventually(strcmp(header(get(service, "/products/1"), "X-Guard-Layer"), "cache") == 0);
+    assert_contains(keyweir(0, "invalidate", "001", "900", "--db", db, TABLE), "2 keys");
+    assert_eventually(figure(service, "feed_changes") >= 2);
+    assert_layer(get(service, "/products/1"), "database");
+    assert_layer(get(service, "/products/900"), "database");
+
+    const long long gaps = figure(service, "gaps");
+    keyweir(0, "invalidate", "--all", "--db", db, TABLE);
+    assert_eventually(figure(service, "gaps") > gaps);
+    service_stop(service);
+}
+
+static void explain_gives_the_spelling_and_the_row(void **state) {
+    const char *db = fresh_table(*(const char **)*state);
+    assert_string_equal(keyweir(0, "explain", "007", "--db", db, TABLE, "--value", "name"),
+                        "key:      7\ndatabase: found\n          Jug\n");
+    assert_string_equal(keyweir(0, "explain", "--db", db, TABLE, "--", "-8"),
+                        "key:      -8\ndatabase: absent\n");
+    assert_contains(keyweir(0, "explain", "3037", "--hex", "--db", db, TABLE),
+                    "7\ndatabase: found");
+    assert_contains(keyweir(0, "explain", "07", "Jug", "--db", db, "--table", "products", "--key",
+                            "id,name", "--value", "price_cents"),
+                    "found\n          9\n");
+}
+
+static void explain_looks_into_the_cache_and_changes_nothing(void **state) {
+    (void)state;
+    const char *db = new_path("shop.db");
+    const char *cache = text("redis://:p%%40ss@127.0.0.1:%d", redis->port);
+    test_server *service =
+        service_start(LIST("--db", db, "--seed", "9", "--cache", cache, "--feed", "none"));
+    assert_eventually(strcmp(header(get(service, "/products/7"), "X-Guard-Layer"), "cache") == 0);
+    service_stop(service);
+
+    const char *const *explain = LIST(
+        COMMAND, "explain", "7", "--db", db, TABLE, "--cache", redis->url, "--name", "products",
+        "--value", "json_object('id', id, 'name', name, 'price_cents', price_cents)");
+    assert_contains(run(1, explain), "cache:    failed");
+    setenv("REDISCLI_AUTH", "p@ss", true);
+    const char *output = run(0, explain);
+    assert_contains(output, "cache:    value, stored ");
+    assert_null(strstr(output, "differs"));
+
+    sql(db, "UPDATE products SET name = 'Pot' || char(155) WHERE id = 7");
+    for (int i = 0; i < 2; i++) {
+        output = run(0, explain);
+        assert_contains(output, "\"Pot\\xc2\\x9b\"");
+        assert_contains(output, "\"Product 7\"");
+        assert_contains(output, "The cache differs");
+    }
+    assert_contains(keyweir(0, "explain", "7", "--db", db, TABLE, "--cache", redis->url, "--name",
+                            "products", "--schema-version", "1"),
+                    "cache:    empty");
+    unsetenv("REDISCLI_AUTH");
+}
+
+static void invalidate_can_publish_to_a_stream(void **state) {
+    (void)state;
+    const char *db = new_path("shop.db");
+    const char *cache = text("redis://:p%%40ss@127.0.0.1:%d/1", redis->port);
+    test_server *service = service_start(LIST("--db", db, "--cache", cache, "--feed", "redis"));
+    sql(db, "INSERT INTO products VALUES (5, 'Unheard of', 1)");
+    assert_reply(get(service, "/products/5"), 404, "");
+    run(0, LIST("env", text("KEYWEIR_CACHE=%s", cache), COMMAND, "invalidate", "5", "--stream",
+                "products:changes"));
+    assert_eventually(get(service, "/products/5").code == 200);
+    service_stop(service);
+}
+
+static void check_role(const char *owner, const char *url, const char *variable,
+                       const char *role_flag) {
+    const char *in_environment = text("KEYWEIR_DB=%s", url);
+    const char *output = run(1, LIST("env", in_environment, text("%s=hunter2", variable), COMMAND,
+                                     "explain", "7", TABLE));
+    assert_null(strstr(output, "hunter2"));
+    const char *password = text("%s=sesame", variable);
+    sql(owner, run(0, LIST("env", in_environment, password, COMMAND, "sql", TABLE, role_flag)));
+    run(0, LIST("env", in_environment, password, COMMAND, "status", TABLE));
+    assert_contains(run(0, LIST("env", in_environment, password, COMMAND, "explain", "7", TABLE)),
+                    "found");
+}
+
+static void a_role_gets_its_grants_and_its_password_from_the_environment(void **state) {
+    (void)state;
+    const char *owner = fresh_table(databases[1]);
+    sql(owner, "CREATE ROLE guard LOGIN PASSWORD 'sesame'; GRANT SELECT ON products TO guard");
+    sql(owner, "DO $$ BEGIN EXECUTE format('COPY (VALUES (%L), (%L)) TO %L',"
+               " 'host all guard all scram-sha-256', 'host all all all trust',"
+               " current_setting('hba_file')); END $$; SELECT pg_reload_conf()");
+    const char *url =
+        text("postgresql://guard@127.0.0.1:%d%s", postgres->port, strrchr(owner, '/'));
+    check_role(owner, url, "PGPASSWORD", NULL);
+
+    owner = fresh_table(databases[2]);
+    sql(owner, "CREATE USER guard IDENTIFIED BY 'sesame'; GRANT SELECT ON products TO guard");
+    check_role(owner, text("mysql://guard@127.0.0.1:%d/shop", mariadb->port), "MYSQL_PWD",
+               "--role=guard@%");
+}
+
+static void a_wrong_command_line_exits_with_2(void **state) {
+    (void)state;
+    const char *db = databases[0];
+    assert_contains(run(2, LIST(COMMAND)), "name a command");
+    assert_contains(keyweir(2, "repair", "--db", db, TABLE), "\"repair\"");
+    assert_contains(keyweir(2, "status", "--db", db, TABLE, "--colour"), "--colour");
+    assert_contains(keyweir(2, "status", TABLE, "--db"), "--db needs a value");
+    assert_contains(keyweir(2, "status", "--db", db, "--key", "id"), "needs --table");
+    assert_contains(keyweir(2, "status", "7", "--db", db, TABLE), "takes no KEY");
+    assert_contains(keyweir(2, "invalidate", "--db", db, TABLE), "keys or --all");
+    assert_contains(keyweir(2, "invalidate", "7", "--all", "--db", db, TABLE), "keys or --all");
+    assert_contains(keyweir(2, "invalidate", "-7", "--db", db, TABLE), "put --");
+    assert_contains(keyweir(2, "invalidate", "7", "--db", db, TABLE, "--key", "name"),
+                    "each column");
+    assert_contains(keyweir(2, "explain", "7", "--db", db, TABLE, "--name", "x"), "--cache");
+    assert_contains(keyweir(2, "explain", "7", "--hex", "--db", db, TABLE), "pairs");
+    assert_contains(keyweir(2, "explain", text("%02000d", 7), "--db", db, TABLE), "1024");
+    assert_contains(keyweir(2, "sql", "--db", db, TABLE, "--depends-on", "prices"), "TABLE.COLUMN");
+    assert_contains(keyweir(2, "sql", "--db", db, TABLE, "--role", "shop"), "no roles");
+    assert_contains(keyweir(1, "status", "--db", "nowhere.db", TABLE), "nowhere.db");
+}
+
+static void no_message_shows_a_password(void **state) {
+    (void)state;
+    const char *address = text("me:hunter2@127.0.0.1:%d/shop", test_free_port());
+    const char *const outputs[] = {
+        keyweir(2, text("--bd=mysql://%s", address), "status", TABLE),
+        keyweir(2, text("mysql://%s", address), "status", TABLE),
+        keyweir(2, "status", "--db", text("oracle://%s", address), TABLE),
+        keyweir(1, "status", "--db", text("mysql://%s", address), TABLE),
+        keyweir(1, "status", "--db", text("postgresql://%s", address), TABLE),
+    };
+    for (size_t i = 0; i < COUNT(outputs); i++) {
+        assert_contains(outputs[i], "keyweir: ");
+        assert_null(strstr(outputs[i], "hunter2"));
+    }
+}
+
+static void the_man_page_has_every_flag_of_the_help(void **state) {
+    (void)state;
+    const char *manual = run(0, LIST("env", "LC_ALL=C", "MANWIDTH=200", "man", "--warnings", "-l",
+                                     SOURCE "/adapters/command/keyweir.1"));
+    assert_null(strstr(manual, "warning"));
+    int flags = 0;
+    for (const char *at = keyweir(0, "--help"); (at = strstr(at + 1, " --")) != NULL; flags++) {
+        assert_contains(manual, text("%.*s", (int)strcspn(at + 1, " ,.)\n"), at + 1));
+    }
+    assert_true(flags > 15);
+}
+
+// clang-format off
+#define ON_EACH_DATABASE(test)                                                                     \
+    {#test " in SQLite", test, NULL, NULL, &databases[0]},                                         \
+    {#test " in PostgreSQL", test, NULL, NULL, &databases[1]},                                     \
+    {#test " in MySQL", test, NULL, NULL, &databases[2]}
+// clang-format on
+
+static int start_servers(void **state) {
+    (void)state;
+    postgres = test_postgres_start(NULL);
+    mariadb = test_mariadb_start(NULL);
+    redis = test_redis_start(LIST("--requirepass", "p@ss"));
+    databases[0] = new_path("shop.db");
+    databases[1] = postgres->url;
+    databases[2] = mariadb->url;
+    for (size_t i = 0; i < COUNT(databases); i++) {
+        sql(databases[i], "CREATE TABLE products(id bigint PRIMARY KEY)");
+    }
+    return 0;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ON_EACH_DATABASE(status_follows_install_and_uninstall),
+        ON_EACH_DATABASE(sql_prints_what_the_databases_shell_can_run),
+        ON_EACH_DATABASE(invalidate_reaches_a_running_guard),
+        ON_EACH_DATABASE(explain_gives_the_spelling_and_the_row),
+        cmocka_unit_test(explain_looks_into_the_cache_and_changes_nothing),
+        cmocka_unit_test(invalidate_can_publish_to_a_stream),
+        cmocka_unit_test(a_role_gets_its_grants_and_its_password_from_the_environment),
+        cmocka_unit_test(a_wrong_command_line_exits_with_2),
+        cmocka_unit_test(no_message_shows_a_password),
+        cmocka_unit_test(the_man_page_has_every_flag_of_the_help),
+    };
+    const int failures = cmocka_run_group_tests(tests, start_servers, NULL);
+    test_server_stop(postgres);
+    test_server_stop(mariadb);
+    test_server_stop(redis);
+    return failures;
+}
