@@ -71,7 +71,7 @@ static const char must_be_unlogged[] =
 /* A restore creates a table's primary key only after it has loaded every table. */
 enum {
     PROBLEM, PERMITTED, OUTDATED, HAS_OLD_TRIGGER, RESTORING, SCRIPT_RUNNING, UNLOGGED,
-    LIFE, LIFE_OF_ANY_VALUE, LIFE_OF_1_0
+    LIFE, LIFE_OF_ANY_VALUE, LIVES_OF_1_0
 };
 static const char inspect_sql[] =
     "SELECT <problem>,"
@@ -92,7 +92,7 @@ static const char inspect_sql[] =
     "  (SELECT bool_and(relpersistence = 'u') FROM <logs>),"
     "  <life>,"
     "  " KW_PG_HALF("<shape of any value>") " || " KW_PG_HALF("<run>") ","
-    "  <life of 1.0>";
+    "  <lives of 1.0>";
 
 /* Two kinds of open transaction have writes that the log lacks, and a scan would miss them too. One
  * found the log out of its trigger's reach. The other was prepared before a crash or a failover
@@ -182,7 +182,7 @@ static void write_sql(kw_pg_log *log) {
     kw_sql_expand(words, "concerns us", "(via IS NULL OR via IN ('<watches>'))");
     kw_sql_verbatim(words, "run", "coalesce($1::text, " KW_PG_RUN ")");
     kw_sql_expand(words, "life", KW_PG_HALF("<shape>") " || " KW_PG_HALF("<run>"));
-    kw_pg_define_life_of_1_0(words, options);
+    kw_pg_define_lives_of_1_0(words, options);
     kw_sql_verbatim(words, "publishes", options->publish_changes ? "true" : "false");
     log->inspect_sql = kw_sql_expand(words, NULL, inspect_sql);
     log->unfinished_sql = kw_sql_expand(words, NULL, unfinished_sql);
@@ -225,7 +225,8 @@ static void read_inspection(kw_pg_inspection *found, const kw_pg_log *log, const
     (void)snprintf(found->life, KW_PG_LIFE_SIZE, "%s", PQgetvalue(row, 0, LIFE));
     (void)snprintf(found->life_of_any_value, KW_PG_LIFE_SIZE, "%s",
                    PQgetvalue(row, 0, LIFE_OF_ANY_VALUE));
-    (void)snprintf(found->life_of_1_0, KW_PG_LIFE_SIZE, "%s", PQgetvalue(row, 0, LIFE_OF_1_0));
+    (void)snprintf(found->lives_of_1_0, sizeof found->lives_of_1_0, "%s",
+                   PQgetvalue(row, 0, LIVES_OF_1_0));
     if (!PQgetisnull(row, 0, PROBLEM)) {
         note_break(found, log, PQgetvalue(row, 0, PROBLEM));
     } else if (!kw_pg_is_true(row, 0, PERMITTED)) {

@@ -67,10 +67,10 @@ typedef struct kw_pg_inspection {
     bool restoring;      /* a dump is being restored, which would collide with a repair */
     bool script_running; /* psql is writing, which may be a restore too */
     bool unlogged;
-    /* The present life, and two other names for it. Each of those changes whenever `life` must. */
+    /* The present life, and other names for it. Each of those changes whenever `life` must. */
     char life[KW_PG_LIFE_SIZE];
     char life_of_any_value[KW_PG_LIFE_SIZE];
-    char life_of_1_0[KW_PG_LIFE_SIZE]; /* may be empty */
+    char lives_of_1_0[2 * KW_PG_LIFE_SIZE]; /* with a space between them; or empty */
 } kw_pg_inspection;
 
 kw_status kw_pg_log_inspect(const kw_pg_log *log, kw_pg_connection *connection, kw_instant deadline,

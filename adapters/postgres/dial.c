@@ -73,18 +73,25 @@ static kw_status shake_hands(const kw_pg_connection *connection, kw_instant dead
                : kw_pg_lost(connection, error);
 }
 
-/* A pooler must make up the process number that it announces, since no one backend is ours. */
+/* A pooler must make up the process number that it announces, since no one backend is ours. Only a
+ * session of our own gets our name: PgBouncer would leave it to the next client that has none. */
+static const char meet_sql[] =
+    "SELECT pg_backend_pid() = $1::bigint, getdatabaseencoding(),"
+    "  CASE WHEN pg_backend_pid() = $1::bigint AND current_setting('application_name') = ''"
+    "    THEN set_config('application_name', 'keyweir', false) END";
+
 static kw_status meet_server(kw_pg_connection *connection, kw_instant deadline, kw_error *error) {
     if (PQserverVersion(connection->pq) < OLDEST_SERVER) {
         return kw_fail(error, KW_ERR_UNSUPPORTED, "keyweir needs PostgreSQL 14 or later");
     }
+    char announced[16];
+    (void)snprintf(announced, sizeof announced, "%d", PQbackendPID(connection->pq));
     PGresult *row = NULL;
-    const kw_pg_query query = {.sql = "SELECT pg_backend_pid(), getdatabaseencoding()",
-                               .result = &row};
+    const kw_pg_query query = {
+        .sql = meet_sql, .count = 1, .parameters = {announced}, .result = &row};
     const kw_status status = kw_pg_read(connection, &query, deadline, error);
     if (status == KW_OK) {
-        connection->direct =
-            strtol(PQgetvalue(row, 0, 0), NULL, 10) == PQbackendPID(connection->pq);
+        connection->direct = kw_pg_is_true(row, 0, 0);
         (void)snprintf(connection->encoding, sizeof connection->encoding, "%s",
                        PQgetvalue(row, 0, 1));
     }
@@ -180,11 +187,11 @@ kw_status kw_pg_connect(kw_pg_connection *connection, const char *url, kw_instan
     /* The URL, given as dbname, overrides what comes before it and not what follows. */
     // clang-format off
     const char *const names[] = {
-        "fallback_application_name", "target_session_attrs",
+        "target_session_attrs",
         "keepalives_idle", "keepalives_interval", "keepalives_count",
         "dbname", "client_encoding", NULL};
     const char *const values[] = {
-        "keyweir", "primary",
+        "primary",
         "7", "2", "4",
         url, "UTF8", NULL};
     // clang-format on

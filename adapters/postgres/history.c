@@ -17,7 +17,8 @@ static const char find_sql[] =
     "SELECT prunings, seen, CASE WHEN at > now() - $4::interval"
     "   THEN greatest(extract(epoch FROM now() - at) * 1e9, 0)::bigint END"
     " FROM <marks> LEFT JOIN <pruned> ON true, (SELECT NULL::text AS via) older"
-    " WHERE life IN ($1, $2, $3) AND NOT " KW_PG_PRUNED_PAST("prunings", "seen")
+    " WHERE (life IN ($1, $2) OR strpos($3, life) > 0)"
+    "   AND NOT " KW_PG_PRUNED_PAST("prunings", "seen")
     "   AND (<lacks via> OR NOT EXISTS ("
     "     SELECT FROM <changes>"
     "     WHERE key IS NULL AND <concerns us> AND NOT pg_visible_in_snapshot(xid, seen)"
@@ -82,7 +83,7 @@ kw_status kw_pg_history_find(const kw_pg_history *history, kw_pg_connection *con
         {.sql = KW_PG_POLL_SETTINGS_SQL, .frequent = true},
         {.sql = history->find_sql,
          .count = 4,
-         .parameters = {log->life, log->life_of_any_value, log->life_of_1_0, span.text},
+         .parameters = {log->life, log->life_of_any_value, log->lives_of_1_0, span.text},
          .result = mark}};
     const kw_status status =
         kw_pg_transact(connection, KW_PG_READ, queries, 2, poll->deadline, error);
@@ -101,7 +102,7 @@ kw_status kw_pg_history_goes_on(const kw_pg_history *history, kw_pg_connection *
                                 const kw_pg_inspection *log, const char *earlier,
                                 kw_instant deadline, bool *goes_on, kw_error *error) {
     *goes_on = strcmp(earlier, log->life) == 0 ||
-               (log->life_of_1_0[0] != '\0' && strcmp(earlier, log->life_of_1_0) == 0);
+               (strlen(earlier) == strlen(log->life) && strstr(log->lives_of_1_0, earlier) != NULL);
     if (*goes_on || !log->unlogged || strncmp(earlier, log->life, KW_PG_HALF_LIFE) != 0) {
         return KW_OK;
     }

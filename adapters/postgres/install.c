@@ -35,7 +35,7 @@ static const char create_tables[] =
     "      ALTER TABLE <changes> ENABLE ALWAYS TRIGGER <feed>;\n"
     "    END IF;\n";
 
-/* These steps finish a new log, and upgrade one of release 1.0 without its instances noticing.
+/* These steps finish a new log, and upgrade one of release 1.0 in a way that its instances accept.
  *
  * `id` need only be positive, and unique in its transaction. A sequence would change the writer's
  * lastval(), random() would change its seeded numbers, and reading the log would cause
@@ -92,7 +92,8 @@ static const char grant_tables[] =
 
 /* Each turn mends one trouble and touches nothing that is sound, since that would be a gap for the
  * other guards. The lock waits out transactions that wrote while nothing was recorded, so that the
- * scan after the gap sees their rows. A new log's first mark, whose snapshot has seen nothing, says
+ * scan after the gap sees their rows. Altering a function to what it is makes a gap of a right that
+ * was lost and is given back. A new log's first mark, whose snapshot has seen nothing, says
  * that the log has dropped nothing. */
 static const char install[] =
     "DO $keyweir$\n"
@@ -124,6 +125,7 @@ static const char install[] =
     "    END LOOP;\n"
     "    IF trouble LIKE 'its triggers run as %' THEN\n"
     "      EXECUTE format('GRANT ALL ON %s TO %s', <changes name>, keeper);\n"
+    "      ALTER FUNCTION <schema>.<feed>_note SECURITY DEFINER;\n"
     "    END IF;\n"
     "  END LOOP;\n"
     "<grants>"

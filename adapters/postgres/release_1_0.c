@@ -26,15 +26,21 @@ static const char body[] =
     "    RETURN NULL;\n"
     "  END $keyweir_body$";
 
+#define LIFE_WITH(key_version)                                                                     \
+    "left(encode(sha256(convert_to(<run> || string_agg("                                           \
+    "  concat_ws(':', id, relfilenode, link, y.xmin, " key_version ", t.oid, t.xmin, p.xmin),"     \
+    "  ' ' ORDER BY id), 'UTF8')), 'hex'), 32)"
+
+/* That release also takes the version of a column of the log that has the key's name, as `id` has.
+ * The upgrade changes it. Before, it was that of the transaction that created the log. */
 static const char life[] =
     "(WITH RECURSIVE tree(id, link) AS ("
     "    SELECT c.oid, NULL::xid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
     "    WHERE nspname = <schema name> AND relname IN (<table name>, <log names>)"
     "    UNION ALL"
     "    SELECT inhrelid, i.xmin FROM tree JOIN pg_inherits i ON inhparent = id)"
-    " SELECT left(encode(sha256(convert_to(<run> || string_agg("
-    "   concat_ws(':', id, relfilenode, link, y.xmin, a.xmin, t.oid, t.xmin, p.xmin),"
-    "   ' ' ORDER BY id), 'UTF8')), 'hex'), 32)"
+    " SELECT " LIFE_WITH("a.xmin") " || ' ' ||"
+    "   " LIFE_WITH("CASE WHEN relname IN (<log names>) AND attnum > 0 THEN y.xmin ELSE a.xmin END")
     " FROM tree JOIN pg_class c ON c.oid = id"
     " LEFT JOIN pg_type y ON y.oid = reltype"
     " LEFT JOIN pg_attribute a ON attrelid = id AND attname = <column name> AND attnum > 0"
@@ -55,6 +61,6 @@ void kw_pg_define_body_of_1_0(kw_sql_words *words, const kw_sql_options *options
     define(words, "body of 1.0", options, body);
 }
 
-void kw_pg_define_life_of_1_0(kw_sql_words *words, const kw_sql_options *options) {
-    define(words, "life of 1.0", options->depends_on_count == 0 ? options : NULL, life);
+void kw_pg_define_lives_of_1_0(kw_sql_words *words, const kw_sql_options *options) {
+    define(words, "lives of 1.0", options->depends_on_count == 0 ? options : NULL, life);
 }

@@ -8,8 +8,8 @@
 /* Defines <body of 1.0>: a literal, or NULL if `options` is NULL or its key is not one column. */
 void kw_pg_define_body_of_1_0(kw_sql_words *words, const kw_sql_options *options);
 
-/* Defines <life of 1.0>, which its cursors and marks carry. It is NULL if these options ask for
- * more than that release recorded. The words must hold <run>. */
-void kw_pg_define_life_of_1_0(kw_sql_words *words, const kw_sql_options *options);
+/* Defines <lives of 1.0>: what its cursors and marks carry, after the upgrade and before. It is
+ * NULL if these options ask for more than that release recorded. The words must hold <run>. */
+void kw_pg_define_lives_of_1_0(kw_sql_words *words, const kw_sql_options *options);
 
 #endif

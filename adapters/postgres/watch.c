@@ -41,16 +41,12 @@ static const char function_body[] =
     "          RETURN NULL;\n"
     "        END IF;\n"
     "      END IF;\n"
-    "      IF NOT has_table_privilege(<changes name>::regclass, 'INSERT') THEN\n"
+    "      IF NOT <may insert> THEN\n"
     "        RAISE insufficient_privilege;\n"
     "      END IF;\n"
-    "<check for via>"
-    "      IF TG_LEVEL = 'STATEMENT' THEN\n"
-    "        PERFORM count(<key>) FROM inserted AS <bare watched>;\n"
-    "      ELSE\n"
-    "        old_key := CASE WHEN TG_OP <> 'INSERT' AND <watched id> <> 0 THEN <old key> END;\n"
-    "        new_key := CASE WHEN TG_OP <> 'DELETE' AND <watched id> <> 0 THEN <new key> END;\n"
-    "      END IF;\n"
+    "      old_key := CASE WHEN TG_OP <> 'INSERT' AND <watched id> <> 0 THEN <old key> END;\n"
+    "      new_key := CASE WHEN TG_OP <> 'DELETE' AND <watched id> <> 0 THEN <new key> END;\n"
+    "<try every key>"
     "    EXCEPTION WHEN OTHERS THEN\n"
     "      BEGIN\n"
     "        EXECUTE format($$INSERT INTO %s.<feed>_changes (key, deleted<and via>)\n"
@@ -63,9 +59,12 @@ static const char function_body[] =
     "      RETURN NULL;\n"
     "    END;\n"
     "    IF TG_LEVEL = 'STATEMENT' THEN\n"
-    "      INSERT INTO <changes> (key, deleted<and via>)\n"
-    "        SELECT <key>, false<and name> FROM inserted AS <bare watched>\n"
-    "        WHERE <key> IS NOT NULL;\n"
+    "      IF current_setting('session_replication_role') <> 'replica' THEN\n"
+    "        INSERT INTO <changes> (key, deleted<and via>)\n"
+    "          SELECT <key>, false<and name> FROM inserted AS <bare watched>\n"
+    "          WHERE <key> IS NOT NULL;\n"
+    "      END IF;\n"
+    "      RETURN NULL;\n"
     "    END IF;\n"
     "    IF old_key IS NOT NULL AND old_key IS DISTINCT FROM new_key THEN\n"
     "      INSERT INTO <changes> (key, deleted<and via>) VALUES (old_key, <deletes><and name>);\n"
@@ -76,8 +75,12 @@ static const char function_body[] =
     "    RETURN NULL;\n"
     "  END ";
 
-/* An instance of release 1.0 may have made the log anew, without that column. */
-static const char check_for_via[] = "      PERFORM via FROM <changes> WHERE false;\n";
+/* A statement's NEW is all NULL, which shows that the column is there. Any other key can also fail
+ * on what a row holds. */
+static const char try_every_key[] =
+    "      IF TG_LEVEL = 'STATEMENT' THEN\n"
+    "        PERFORM count(<key>) FROM inserted AS <bare watched>;\n"
+    "      END IF;\n";
 
 /* A part of a key of several columns, as kw_key_join writes it. */
 static const char joined_part[] =
@@ -97,12 +100,14 @@ static const char members[] =
     "      FROM tree JOIN pg_class c ON c.oid = id) members";
 
 /* Whether the function's owner can still write the log. A right that was taken and given back shows
- * only in the schema's version. That also changes with harmless grants, so it counts only where the
- * right is somebody else's to take. */
+ * only in the version of the schema or the log. Harmless grants change those too, so they count only
+ * in a schema of somebody else's, and for a former owner of the table. */
 static const char rights[] =
     "(SELECT n.oid, has_schema_privilege(proowner, n.oid, 'USAGE')\n"
     "          AND has_table_privilege(proowner, c.oid, 'INSERT') AS intact,\n"
-    "        CASE WHEN NOT pg_has_role(proowner, n.nspowner, 'USAGE') THEN n.xmin END AS version\n"
+    "        concat(CASE WHEN NOT pg_has_role(proowner, n.nspowner, 'USAGE') THEN n.xmin END,\n"
+    "          CASE WHEN proowner <> (SELECT relowner FROM pg_class\n"
+    "            WHERE relnamespace = home.oid AND relname = <table name>) THEN c.xmin END) AS version\n"
     "      FROM pg_namespace home\n"
     "      JOIN pg_proc ON pronamespace = home.oid AND proname = '<watch>_record'\n"
     "      JOIN pg_class c ON relnamespace = home.oid AND relname = '<feed>_changes'\n"
@@ -147,7 +152,7 @@ static const char trouble[] =
     "        JOIN pg_proc p ON p.oid = tgfoid AND proname = '<watch>_record' AND prosecdef\n"
     "        WHERE tgrelid = id AND tgenabled = 'A' AND tgattr::text = ''\n"
     "          AND tgname IN ('<watch>', '<watch>_bulk', '<watch>_row')\n"
-    "          AND (tgqual IS NULL OR tgname <> '<watch>' AND strpos(tgqual::text,\n"
+    "          AND (tgqual IS NULL OR tgname = '<watch>_row' AND strpos(tgqual::text,\n"
     "            ':funcid ' || 'current_setting(text)'::regprocedure::oid || ' ') > 0)\n"
     "          AND " KW_PG_SOURCE_IS("\n"
     "            CASE tgtype WHEN " KW_PG_EACH_WRITTEN_ROW " THEN <body of 1.0> ELSE <body> END") "\n"
@@ -186,8 +191,8 @@ static const char repair[] =
     "          EXECUTE format(step, '_row', 'INSERT', member.id, $$FOR EACH ROW\n"
     "            WHEN (current_setting('session_replication_role') = 'replica'\n"
     "              OR pg_partition_root(NEW.tableoid) IS NOT NULL)$$, <schema name>);\n"
-    "          EXECUTE format(step, '_bulk', 'INSERT', member.id, $$REFERENCING NEW TABLE inserted\n"
-    "            WHEN (current_setting('session_replication_role') <> 'replica')$$, <schema name>);\n"
+    "          EXECUTE format(step, '_bulk', 'INSERT', member.id, 'REFERENCING NEW TABLE inserted',\n"
+    "            <schema name>);\n"
     "          EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER <watch>_bulk', member.id);\n"
     "        END IF;\n"
     "        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER <watch>,'\n"
@@ -227,7 +232,12 @@ static void define_function(kw_sql_words *words, const recorded *what, bool is_d
     kw_sql_verbatim(words, "deletes", is_dependency ? "false" : "true");
     kw_sql_verbatim(words, "and via", is_dependency ? ", via" : "");
     kw_sql_expand(words, "and name", is_dependency ? ", '<watch>'" : "");
-    kw_sql_expand(words, "check for via", is_dependency ? check_for_via : "");
+    /* An instance of release 1.0 may have made the log anew, without `via`. */
+    kw_sql_expand(words, "may insert",
+                  is_dependency ? "has_column_privilege(<changes name>::regclass, 'via', 'INSERT')"
+                                : "has_table_privilege(<changes name>::regclass, 'INSERT')");
+    const bool is_column = what->count == 1 && what->expression == NULL;
+    kw_sql_expand(words, "try every key", is_column ? "" : try_every_key);
     kw_sql_expand(words, "body", function_body);
     kw_sql_expand(words, "body", "$keyweir_body$<body>$keyweir_body$");
 }

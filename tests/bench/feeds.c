@@ -2,6 +2,7 @@
  * pays. The guard has the memory cache, so every change is also marked dirty and removed. */
 #include "bench.h"
 #include "stage.h"
+#include "support/proxy.h"
 #include "support/servers.h"
 
 #include <keyweir/memory.h>
@@ -11,11 +12,13 @@
 #include <libpq-fe.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #define BACKLOG 200000U
 #define SINGLE_WRITES 2000U
+#define IDLE_TABLES 30
 
 typedef struct field {
     kw_feed *feed;
@@ -137,24 +140,24 @@ static uint64_t write_in_bulk(void *context) {
     return write_rows(context, 1, 20000);
 }
 
-static void race_writers(field *on, uint64_t (*write)(void *)) {
+static void race_writers(field *on, uint64_t (*write)(void *), bench_target target) {
     bench_contender racers[] = {
         {.name = "with-triggers", .prepare = use_triggers, .run = write, .context = on},
         {.name = "without", .prepare = use_no_triggers, .run = write, .context = on}};
     bench_race_briefly(racers, 2, bench_is_quick() ? 3 : 9);
-    bench_time_ratio("of-without", &racers[0], &racers[1], bench_no_target());
+    bench_time_ratio("of-without", &racers[0], &racers[1], target);
 }
 
-static void measure_database(field *on, const char *name) {
+static void measure_database(field *on, const char *name, bench_target bulk) {
     on->table = "products";
     if (bench_group("feed/%s/follower", name)) {
         measure_follower(on);
     }
     if (bench_group("feed/%s/insert", name)) {
-        race_writers(on, write_singly);
+        race_writers(on, write_singly, bench_no_target());
     }
     if (bench_group("feed/%s/bulk-insert", name)) {
-        race_writers(on, write_in_bulk);
+        race_writers(on, write_in_bulk, bulk);
     }
     kw_feed_close(on->feed);
 }
@@ -165,8 +168,83 @@ static void measure_sqlite(void) {
     stage_table_run(&on.sqlite, "CREATE TABLE plain(id INTEGER PRIMARY KEY, name, price_cents)");
     kw_error error;
     bench_check(kw_sqlite_feed_open(&on.feed, &on.sqlite.options, &error), &error);
-    measure_database(&on, "sqlite");
+    measure_database(&on, "sqlite", bench_no_target());
     stage_table_close(&on.sqlite);
+}
+
+typedef struct sessions {
+    int count;
+    double cpu_seconds;
+} sessions;
+
+/* The adapter's sessions, which are processes of this host. */
+static sessions our_sessions(field *on) {
+    PGresult *pids =
+        PQexec(on->postgres, "SELECT pid FROM pg_stat_activity WHERE application_name = 'keyweir'");
+    sessions found = {.count = PQntuples(pids)};
+    for (int row = 0; row < found.count; row++) {
+        clockid_t clock = 0;
+        struct timespec used;
+        if (clock_getcpuclockid((pid_t)strtol(PQgetvalue(pids, row, 0), NULL, 10), &clock) == 0 &&
+            clock_gettime(clock, &used) == 0) {
+            found.cpu_seconds += (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+        }
+    }
+    PQclear(pids);
+    return found;
+}
+
+typedef struct guarded {
+    kw_source *source;
+    kw_feed *feed;
+    kw_guard *guard;
+} guarded;
+
+static guarded guard_table(field *on, const char *url, int number, bool shared) {
+    char name[32];
+    char sql[100];
+    (void)snprintf(name, sizeof name, "%s_%d", shared ? "shared" : "apart", number);
+    (void)snprintf(sql, sizeof sql, "CREATE TABLE %s(LIKE plain INCLUDING ALL)", name);
+    run_postgres(on, sql);
+    const kw_postgres_options options = {.size = sizeof options,
+                                         .url = url,
+                                         .table = name,
+                                         .key_column = "id",
+                                         .value_expression = "name",
+                                         .keep_installed = true,
+                                         .share_connections = shared};
+    guarded table = {0};
+    kw_error error;
+    bench_check(kw_postgres_source_open(&table.source, &options, &error), &error);
+    bench_check(kw_postgres_feed_open(&table.feed, &options, &error), &error);
+    table.guard = stage_guard((kw_guard_options){.source = table.source, .feed = table.feed});
+    return table;
+}
+
+/* Each round trip of the adapter is one transaction. A full run spans one pruning of each log. */
+static void measure_idle_tables(field *on, const test_server *server, bool shared) {
+    test_proxy *proxy = test_proxy_start(server->port);
+    guarded tables[IDLE_TABLES];
+    for (int i = 0; i < IDLE_TABLES; i++) {
+        tables[i] = guard_table(on, test_proxy_url(proxy, server->url), i, shared);
+    }
+    (void)sleep(1);
+    const unsigned seconds = bench_is_quick() ? 1 : 10;
+    const sessions before = our_sessions(on);
+    const uint64_t trips = test_proxy_round_trips(proxy);
+    (void)sleep(seconds);
+    const double rate = (double)(test_proxy_round_trips(proxy) - trips) / seconds;
+    const sessions after = our_sessions(on);
+    bench_figure("connections", after.count, "", shared ? bench_at_most(4) : bench_no_target());
+    bench_figure("transactions", rate, "/s", shared ? bench_at_most(50) : bench_no_target());
+    bench_figure("server", 100 * (after.cpu_seconds - before.cpu_seconds) / seconds, "% core",
+                 bench_no_target());
+    for (int i = 0; i < IDLE_TABLES; i++) {
+        kw_guard_close(tables[i].guard);
+        kw_feed_close(tables[i].feed);
+        kw_source_close(tables[i].source);
+    }
+    test_proxy_stop(proxy);
 }
 
 static void measure_postgres(void) {
@@ -181,7 +259,13 @@ static void measure_postgres(void) {
                                          .keep_installed = true};
     kw_error error;
     bench_check(kw_postgres_feed_open(&on.feed, &options, &error), &error);
-    measure_database(&on, "postgres");
+    measure_database(&on, "postgres", bench_at_most(3));
+    if (bench_group("feed/postgres/30-idle-tables/shared")) {
+        measure_idle_tables(&on, server, true);
+    }
+    if (bench_group("feed/postgres/30-idle-tables/apart")) {
+        measure_idle_tables(&on, server, false);
+    }
     PQfinish(on.postgres);
     test_server_stop(server);
 }

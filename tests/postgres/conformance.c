@@ -4,9 +4,10 @@
 
 static void put(const char *key, kw_bytes value) {
     const char *parameters[] = {key, value.data};
-    PGresult *result = PQexecParams(
-        admin, "INSERT INTO items VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET value = $2", 2,
-        NULL, parameters, (int[]){0, (int)value.length}, (int[]){0, 1}, 0);
+    PGresult *result =
+        PQexecParams(test_sql_handle(admin),
+                     "INSERT INTO items VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET value = $2",
+                     2, NULL, parameters, (int[]){0, (int)value.length}, (int[]){0, 1}, 0);
     assert_int_equal(PQresultStatus(result), PGRES_COMMAND_OK);
     PQclear(result);
 }

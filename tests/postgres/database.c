@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 test_server *server;
-PGconn *admin;
+test_sql *admin;
 kw_postgres_options options;
 kw_error error;
 kw_source *source;
@@ -17,32 +17,31 @@ const char *url_for(const char *role, const char *database) {
     return url;
 }
 
-PGconn *session_at(const char *url) {
-    PGconn *session = PQconnectdb(url);
-    sql_on(session, "SET client_min_messages = error; SET client_encoding = 'UTF8'");
-    return session;
-}
-
-void reconnect_admin(void) {
-    PQfinish(admin);
-    admin = session_at(server->url);
-}
-
-const char *sql_on(PGconn *session, const char *format, ...) {
-    static char text[1 << 15];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    PGresult *result = PQexec(session, text);
-    ExecStatusType status = PQresultStatus(result);
-    if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
-        fail_msg("%.300s: %s", text, PQerrorMessage(session));
+void start_cluster(int argc, char **argv, const char *const *settings) {
+    if (argc > 1) {
+        cmocka_set_test_filter(argv[1]);
     }
-    bool has_value = PQntuples(result) > 0 && PQnfields(result) > 0;
-    snprintf(text, sizeof text, "%s", has_value ? PQgetvalue(result, 0, 0) : "");
-    PQclear(result);
-    return text;
+    server = test_postgres_start(settings);
+    admin = test_sql_open(server->url);
+    sql("CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN");
+    tear_down(NULL);
+}
+
+int stop_cluster(int failed) {
+    test_sql_close(admin);
+    test_server_stop(server);
+    return failed != 0;
+}
+
+void run_sample(const char *name) {
+    static char text[1 << 15];
+    snprintf(text, sizeof text, SAMPLES "/%s", name);
+    FILE *file = fopen(text, "r");
+    assert_non_null(file);
+    const size_t length = fread(text, 1, sizeof text, file);
+    fclose(file);
+    assert_in_range(length, 1, sizeof text - 1);
+    sql("%.*s", (int)length, text);
 }
 
 void end_our_sessions(void) {
@@ -74,6 +73,19 @@ void assert_source_refused(kw_status status, const char *cause) {
     assert_int_equal(kw_postgres_source_open(&refused, &options, &error), status);
     assert_null(refused);
     assert_contains(error.message, cause);
+}
+
+void assert_feed_refused(const char *cause) {
+    kw_feed *refused = NULL;
+    assert_true(kw_postgres_feed_open(&refused, &options, &error) < 0);
+    assert_null(refused);
+    assert_contains(error.message, cause);
+}
+
+kw_feed_status feed_status(void) {
+    kw_feed_status status = KW_FEED_STATUS_INIT;
+    assert_ok(kw_postgres_feed_status(&status, &options, &error), &error);
+    return status;
 }
 
 void assert_load_fails(const char *key, kw_status status, const char *cause) {
@@ -124,6 +136,7 @@ int tear_down(void **state) {
     sql("ROLLBACK; RESET ROLE; RESET session_replication_role;"
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
         " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid();"
-        "DROP SCHEMA public CASCADE; CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC");
+        "DROP SCHEMA IF EXISTS public, other CASCADE;"
+        "CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC");
     return 0;
 }

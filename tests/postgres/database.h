@@ -5,6 +5,7 @@
 #include "support/feed_conformance.h"
 #include "support/servers.h"
 #include "support/source_conformance.h"
+#include "support/sql.h"
 #include "support/testing.h"
 
 #include <keyweir/postgres.h>
@@ -17,7 +18,7 @@
 #define PRUNED FEED "_pruned"
 
 extern test_server *server;
-extern PGconn *admin;               /* a superuser's session */
+extern test_sql *admin;             /* a superuser's session */
 extern kw_postgres_options options; /* for items(id, value), until a test changes them */
 extern kw_error error;
 
@@ -29,12 +30,14 @@ extern recorded_poll reader;
 
 /* Valid until the next call. */
 const char *url_for(const char *role, const char *database);
-PGconn *session_at(const char *url);
-void reconnect_admin(void);
 
-/* Each fails the test if the SQL fails. The answer is the first value, valid until the next. */
-const char *sql_on(PGconn *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
-#define sql(...) sql_on(admin, __VA_ARGS__)
+/* A program's first and last step. Its argument, if any, selects tests by name. */
+void start_cluster(int argc, char **argv, const char *const *settings);
+int stop_cluster(int failed);
+
+/* Runs a file of SQL from this folder. */
+void run_sample(const char *name);
+#define sql(...) test_sql_run(admin, __VA_ARGS__)
 #define sql_is_true(...) (sql(__VA_ARGS__)[0] == 't')
 
 /* The adapter's sessions, for a FROM clause. */
@@ -46,8 +49,10 @@ void open_source(void);
 void install(void);
 /* Installs, opens, and brings `reader` to the head. */
 void open_feed(void);
+kw_feed_status feed_status(void);
 /* Expects open to fail with a message that holds `cause`. */
 void assert_source_refused(kw_status status, const char *cause);
+void assert_feed_refused(const char *cause);
 /* The same for a load. One that is to time out gets 100 ms. */
 void assert_load_fails(const char *key, kw_status status, const char *cause);
 /* Expects the next poll to say that the feed is broken. */
@@ -66,5 +71,11 @@ int run_source(void);
 int run_feed(void);
 int run_install(void);
 int run_outages(void);
+int run_guest(void);
+int run_pooler(void);
+int run_upgrade(void);
+int run_dependencies(void);
+int run_keys(void);
+int run_sharing(void);
 
 #endif

@@ -1,24 +1,24 @@
 /* Ways in which the feed could say "caught up" wrongly. */
 #include "database.h"
 
-static PGconn *slow; /* a session whose transactions stay open */
+static test_sql *slow; /* a session whose transactions stay open */
 
 static int set_up(void **state) {
     (void)state;
     create_items("int");
     open_feed();
-    slow = session_at(server->url);
+    slow = test_sql_open(server->url);
     return 0;
 }
 
 static int tear_down_feed(void **state) {
-    PQfinish(slow);
+    test_sql_close(slow);
     return tear_down(state);
 }
 
 static void a_late_commit_is_neither_missed_nor_waited_for(void **state) {
     (void)state;
-    sql_on(slow, "BEGIN; SAVEPOINT s; INSERT INTO items VALUES (1); RELEASE s");
+    test_sql_run(slow, "BEGIN; SAVEPOINT s; INSERT INTO items VALUES (1); RELEASE s");
     sql("BEGIN; INSERT INTO items VALUES (2); PREPARE TRANSACTION 'later'");
     sql("INSERT INTO items VALUES (3)");
     sql("BEGIN; INSERT INTO items VALUES (4); ROLLBACK");
@@ -26,14 +26,14 @@ static void a_late_commit_is_neither_missed_nor_waited_for(void **state) {
     assert_delivers("");
     sql("COMMIT PREPARED 'later'");
     assert_delivers("2");
-    sql_on(slow, "COMMIT");
+    test_sql_run(slow, "COMMIT");
     assert_delivers("1");
     assert_delivers("");
 }
 
 static void polls_do_not_read_an_open_transaction(void **state) {
     (void)state;
-    sql_on(slow, "BEGIN; INSERT INTO items SELECT generate_series(1, 500)");
+    test_sql_run(slow, "BEGIN; INSERT INTO items SELECT generate_series(1, 500)");
     assert_delivers("");
     assert_delivers("");
     end_our_sessions(); /* which makes them report their statistics */
@@ -45,17 +45,17 @@ static void polls_do_not_read_an_open_transaction(void **state) {
 static void a_lock_on_the_table_holds_up_no_poll(void **state) {
     (void)state;
     sql("INSERT INTO items VALUES (1)");
-    sql_on(slow, "BEGIN; LOCK items");
+    test_sql_run(slow, "BEGIN; LOCK items");
     assert_delivers("1");
 }
 
 static void commits_behind_a_backlog_come_before_caught_up(void **state) {
     (void)state;
-    sql_on(slow, "BEGIN; INSERT INTO items SELECT generate_series(1, 6000)");
+    test_sql_run(slow, "BEGIN; INSERT INTO items SELECT generate_series(1, 6000)");
     sql("INSERT INTO items SELECT generate_series(6001, 17000)");
     assert_ok(record_poll(&reader, feed), &reader.error);
     assert_int_equal(reader.poll.outcome, KW_POLL_MORE);
-    sql_on(slow, "COMMIT");
+    test_sql_run(slow, "COMMIT");
     sql("INSERT INTO items VALUES (17001)");
     while (reader.poll.outcome == KW_POLL_MORE) {
         size_t before = reader.keys.count;
@@ -77,7 +77,7 @@ static void a_changed_key_shows_twice(void **state) {
 static void every_writer_is_recorded(void **state) {
     (void)state;
     sql("GRANT INSERT ON items TO bob");
-    sql_on(slow, "SET ROLE bob; SET search_path = ''; INSERT INTO public.items VALUES (1)");
+    test_sql_run(slow, "SET ROLE bob; SET search_path = ''; INSERT INTO public.items VALUES (1)");
     sql("SET session_replication_role = replica; INSERT INTO items VALUES (2)");
     assert_delivers("1 2");
 }
@@ -135,11 +135,11 @@ static void a_renamed_key_breaks_the_feed_and_no_writer(void **state) {
 
 static void a_start_reaches_back_by_commit_time(void **state) {
     (void)state;
-    sql_on(slow, "BEGIN; INSERT INTO items VALUES (1)");
+    test_sql_run(slow, "BEGIN; INSERT INTO items VALUES (1)");
     sql("INSERT INTO items VALUES (2)");
     sql("INSERT INTO " MARKS " SELECT now() - interval '6 min', life, 0, pg_current_snapshot()"
         " FROM " MARKS " LIMIT 1");
-    sql_on(slow, "COMMIT");
+    test_sql_run(slow, "COMMIT");
     reader.cursor_length = 0;
     reader.history = KW_MINUTES(5);
     assert_delivers("1");
@@ -180,21 +180,21 @@ static void the_log_keeps_its_retention_and_no_more(void **state) {
 
 static void pruning_spares_an_open_transaction(void **state) {
     (void)state;
-    sql_on(slow, "BEGIN; INSERT INTO items VALUES (1)");
+    test_sql_run(slow, "BEGIN; INSERT INTO items VALUES (1)");
     sql("INSERT INTO items VALUES (2)");
     poll_after("2 h");
     poll_after("2 h");
-    sql_on(slow, "COMMIT");
+    test_sql_run(slow, "COMMIT");
     assert_delivers("1");
 }
 
 static void pruning_by_hand_is_one_gap_despite_an_open_transaction(void **state) {
     (void)state;
-    sql_on(slow, "BEGIN; INSERT INTO items VALUES (1)");
+    test_sql_run(slow, "BEGIN; INSERT INTO items VALUES (1)");
     sql("INSERT INTO items VALUES (2)");
     sql("DELETE FROM " CHANGES);
     assert_gap(&reader, feed);
-    sql_on(slow, "COMMIT");
+    test_sql_run(slow, "COMMIT");
     assert_delivers("1");
 }
 

@@ -7,13 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void assert_feed_refused(const char *cause) {
-    kw_feed *refused = NULL;
-    assert_true(kw_postgres_feed_open(&refused, &options, &error) < 0);
-    assert_null(refused);
-    assert_contains(error.message, cause);
-}
-
 static void nothing_is_installed_unasked_or_left_behind(void **state) {
     (void)state;
     create_items("int");
@@ -118,7 +111,7 @@ static void a_migration_works_as_editors_save_it(void **state) {
     options.schema = "public";
     char *migration = NULL;
     assert_ok(kw_postgres_feed_sql(&migration, &options, &error), &error);
-    static char with_crlf[1 << 15];
+    static char with_crlf[1 << 16];
     char *end = with_crlf;
     for (const char *byte = migration; *byte != '\0'; byte++) {
         end = *byte == '\n' ? stpcpy(end, "\r\n") : mempcpy(end, byte, 1);
@@ -136,12 +129,7 @@ static void a_migration_works_as_editors_save_it(void **state) {
 /* The sample is a dump from another cluster, whose transaction numbers lie in this one's future. */
 static void the_stored_sample_still_opens(void **state) {
     (void)state;
-    static char dump[1 << 14];
-    FILE *file = fopen(SAMPLE, "r");
-    assert_non_null(file);
-    assert_in_range(fread(dump, 1, sizeof dump, file), 1, sizeof dump - 1);
-    fclose(file);
-    sql("%s", dump);
+    run_sample("sample.sql");
     const char *stored = sql("SELECT text FROM saved_cursor");
     reader.cursor_length = (size_t)(stpcpy(reader.cursor, stored) - reader.cursor);
     char scratch[200];
@@ -178,38 +166,55 @@ static kw_status take_cursor(kw_poll *poll, const void *cursor, size_t length) {
     return KW_OK;
 }
 
-static void use_a_source(void *context) {
+static void use_what_is_open(void *context) {
     (void)context;
-    kw_source *opened = NULL;
-    if (worked(kw_postgres_source_open(&opened, &options, &error))) {
-        kw_load load = {.key = {"1", 1}, .deadline = KW_FOREVER, .found = take_value};
-        worked(opened->load_many(opened->context, (kw_load *[]){&load, &load}, 2, &error));
-    }
-    kw_source_close(opened);
-}
-
-static void use_the_feed(void *context) {
-    (void)context;
+    kw_load load = {.key = {"1", 1}, .deadline = KW_FOREVER, .found = take_value};
+    worked(source->load(source->context, &load, &error));
+    worked(source->load_many(source->context, (kw_load *[]){&load, &load}, 2, &error));
     kw_poll poll = {.cursor = {reader.cursor, reader.cursor_length},
                     .deadline = KW_FOREVER,
                     .advance = take_cursor};
     worked(feed->poll(feed->context, &poll, &error));
-    kw_feed *opened = NULL;
-    worked(kw_postgres_feed_open(&opened, &options, &error));
-    kw_feed_close(opened);
     char *migration = NULL;
     worked(kw_postgres_feed_sql(&migration, &options, &error));
     free(migration);
+}
+
+static void open_a_source(void) {
+    kw_source *opened = NULL;
+    worked(kw_postgres_source_open(&opened, &options, &error));
+    kw_source_close(opened);
+}
+
+static void open_a_feed(void) {
+    kw_feed *opened = NULL;
+    worked(kw_postgres_feed_open(&opened, &options, &error));
+    kw_feed_close(opened);
+}
+
+/* Opening makes hundreds of allocations, nearly all for pieces of SQL, and connects each time. */
+static void fail_some_allocations_of(void (*scenario)(void)) {
+    const size_t before = allocator_live_blocks();
+    bool failed = true;
+    for (size_t nth = 1; failed; nth += 11) {
+        allocator_fail(nth, FAIL_FROM_THEN_ON);
+        scenario();
+        failed = allocator_heal();
+        assert_int_equal(allocator_live_blocks(), before);
+    }
 }
 
 static void allocation_failures_are_errors(void **state) {
     (void)state;
     create_items("int");
     sql("INSERT INTO items VALUES (1)");
+    open_source();
     open_feed();
-    allocator_sweep(use_a_source, NULL);
+    fail_some_allocations_of(open_a_source);
+    fail_some_allocations_of(open_a_feed);
     options.schema = "public";
-    allocator_sweep(use_the_feed, NULL);
+    use_what_is_open(NULL); /* prepares its statements, which the connection then keeps */
+    allocator_sweep(use_what_is_open, NULL);
 }
 
 int run_install(void) {

@@ -40,7 +40,7 @@ static void restart_after(const char *command) {
     run_in_directory(command);
     test_server_restart(server);
     assert_eventually(accepts_sessions());
-    reconnect_admin();
+    test_sql_reconnect(admin);
 }
 
 static void killed_sessions_fail_nothing(void **state) {
@@ -67,19 +67,19 @@ static void a_dead_server_is_a_failure(void **state) {
     assert_load_fails("1", KW_ERR_IO, "127.0.0.1");
     assert_int_equal(record_poll(&reader, feed), KW_ERR_IO);
     test_server_restart(server);
-    reconnect_admin();
+    test_sql_reconnect(admin);
     assert_recovers();
 }
 
 /* The postmaster lives on, but commits that had not reached the disk are gone. */
 static void a_crashed_backend_is_a_gap(void **state) {
     (void)state;
-    PGconn *bystander = session_at(server->url);
-    kill(PQbackendPID(admin), SIGKILL);
-    assert_eventually(!PQconsumeInput(bystander));
-    PQfinish(bystander);
+    test_sql *bystander = test_sql_open(server->url);
+    kill(PQbackendPID(test_sql_handle(admin)), SIGKILL);
+    assert_eventually(!PQconsumeInput(test_sql_handle(bystander)));
+    test_sql_close(bystander);
     assert_eventually(accepts_sessions());
-    reconnect_admin();
+    test_sql_reconnect(admin);
     assert_recovers();
 }
 
@@ -115,7 +115,7 @@ static void a_transaction_prepared_before_a_crash_is_waited_for(void **state) {
     (void)state;
     sql("BEGIN; INSERT INTO items VALUES (2); PREPARE TRANSACTION 'later'");
     test_server_restart(server);
-    reconnect_admin();
+    test_sql_reconnect(admin);
     const kw_status status = record_poll(&reader, feed);
     sql("COMMIT PREPARED 'later'");
     assert_int_equal(status, KW_ERR_IO);

@@ -180,6 +180,14 @@ static bool cancelled_once_it_waits(kw_scan *unused) {
                        "SELECT count(*) > 0 FROM " OUR_SESSIONS " AND wait_event_type = 'Lock'");
 }
 
+static size_t added;
+
+static kw_status count_key(kw_scan *unused, const void *key, size_t length) {
+    (void)unused, (void)key, (void)length;
+    added++;
+    return KW_OK;
+}
+
 static void abandoned_queries_end_on_the_server(void **state) {
     (void)state;
     create_items("int");
@@ -196,6 +204,97 @@ static void abandoned_queries_end_on_the_server(void **state) {
     assert_eventually(!cancelled_once_it_waits(NULL));
 }
 
+static void null_out_pointers_are_refused(void **state) {
+    (void)state;
+    assert_int_equal(kw_postgres_source_open(NULL, &options, &error), KW_ERR_INVALID);
+    assert_int_equal(kw_postgres_feed_open(NULL, &options, &error), KW_ERR_INVALID);
+    assert_int_equal(kw_postgres_feed_sql(NULL, &options, &error), KW_ERR_INVALID);
+    assert_int_equal(kw_postgres_feed_status(NULL, &options, &error), KW_ERR_INVALID);
+    assert_contains(error.message, "status is NULL");
+}
+
+static void an_empty_condition_is_none(void **state) {
+    (void)state;
+    create_items("int");
+    sql("INSERT INTO items VALUES (1)");
+    options.row_condition = " \n";
+    open_source();
+    assert_loads(source, "1", "some");
+}
+
+static bool commit_once_it_waits(kw_scan *unused) {
+    if (cancelled_once_it_waits(unused)) {
+        sql("COMMIT");
+    }
+    return false;
+}
+
+static void a_scan_that_waits_for_a_rewrite_sees_every_row(void **state) {
+    (void)state;
+    const char *tables[][2] = {
+        {"stored", "CREATE TABLE stored (id int, value text); CREATE VIEW items AS TABLE stored"},
+        {"items", "CREATE TABLE items (id int, value text) PARTITION BY LIST (id);"
+                  "CREATE TABLE stored PARTITION OF items DEFAULT"}};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        sql("%s; INSERT INTO items SELECT generate_series(1, 100)", tables[i][1]);
+        open_source();
+        sql("BEGIN; ALTER TABLE %s ADD u uuid DEFAULT gen_random_uuid()", tables[i][0]);
+        added = 0;
+        kw_scan waiting = {
+            .size = sizeof waiting, .add = count_key, .cancelled = commit_once_it_waits};
+        assert_ok(source->scan(source->context, &waiting, &error), &error);
+        assert_int_equal(added, 100);
+        sql("DROP TABLE %s CASCADE", tables[i][0]);
+    }
+}
+
+static kw_status end_the_idle_session(recorded_scan *record) {
+    if (record->keys.count == 1) {
+        end_our_sessions();
+    }
+    return KW_OK;
+}
+
+static void a_paused_scan_outlives_its_session(void **state) {
+    (void)state;
+    create_items("int");
+    sql("INSERT INTO items SELECT generate_series(1, 10001)");
+    open_source();
+    scan.after_key = end_the_idle_session;
+    assert_ok(record_scan(&scan, source), &scan.error);
+    assert_int_equal(scan.keys.count, 10001);
+}
+
+static kw_status open_guard_on(const char *table, const char *key_column) {
+    options.table = table;
+    options.key_column = key_column;
+    open_source();
+    kw_guard *guard = NULL;
+    const kw_guard_options settings = {
+        .size = sizeof settings, .name = "items", .source = source, .feed = feed};
+    const kw_status status = kw_guard_open(&guard, &settings, &error);
+    kw_guard_close(guard);
+    return status;
+}
+
+static void a_source_must_have_the_key_of_its_feed(void **state) {
+    (void)state;
+    sql("CREATE TABLE items (id int, slug text, value text);"
+        "CREATE VIEW live AS SELECT slug AS id, id AS code, value FROM items WHERE value <> '';"
+        "CREATE VIEW nested AS SELECT * FROM (TABLE live) inner_one;"
+        "CREATE VIEW computed AS SELECT id + 0 AS code, value FROM items");
+    open_feed();
+    assert_int_equal(open_guard_on("items", "slug"), KW_ERR_INVALID);
+    assert_contains(error.message, "slug");
+    assert_int_equal(open_guard_on("live", "id"), KW_ERR_INVALID);
+    assert_int_equal(open_guard_on("nested", "id"), KW_ERR_INVALID);
+    const char *views[] = {"live", "nested", "computed"};
+    for (size_t i = 0; i < sizeof views / sizeof *views; i++) {
+        assert_ok(open_guard_on(views[i], "code"), &error);
+        assert_null(source->warning);
+    }
+}
+
 int run_source(void) {
     const struct CMUnitTest tests[] = {
         TEST(mistakes_are_named_at_open),
@@ -209,6 +308,11 @@ int run_source(void) {
         TEST(row_security_is_refused_whenever_it_comes),
         TEST(migrations_are_followed_or_refused),
         TEST(abandoned_queries_end_on_the_server),
+        TEST(null_out_pointers_are_refused),
+        TEST(an_empty_condition_is_none),
+        TEST(a_scan_that_waits_for_a_rewrite_sees_every_row),
+        TEST(a_paused_scan_outlives_its_session),
+        TEST(a_source_must_have_the_key_of_its_feed),
     };
     return cmocka_run_group_tests_name("PostgreSQL source", tests, NULL, NULL);
 }

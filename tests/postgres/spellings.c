@@ -32,8 +32,8 @@ static size_t mutate(char *key, const char *original, const char *alphabet) {
 
 static void assert_agrees(kw_bytes key) {
     bool has_nul = strlen(key.data) < key.length;
-    PGresult *direct = PQexecParams(admin, "SELECT value FROM items WHERE id = $1", 1, NULL,
-                                    (const char *[]){key.data}, NULL, NULL, 0);
+    PGresult *direct = PQexecParams(test_sql_handle(admin), "SELECT value FROM items WHERE id = $1",
+                                    1, NULL, (const char *[]){key.data}, NULL, NULL, 0);
     bool exists = !has_nul && PQntuples(direct) == 1;
     recorded_load record;
     kw_status status = record_load(&record, source, key);
@@ -52,8 +52,8 @@ static void check_type(const char *type, const char *const *stored, size_t count
                        const char *alphabet) {
     create_items(type);
     for (size_t i = 0; i < count; i++) { /* the server refuses those that do not fit the type */
-        PQclear(PQexecParams(admin, "INSERT INTO items VALUES ($1, random())", 1, NULL, &stored[i],
-                             NULL, NULL, 0));
+        PQclear(PQexecParams(test_sql_handle(admin), "INSERT INTO items VALUES ($1, random())", 1,
+                             NULL, &stored[i], NULL, NULL, 0));
     }
     open_source();
     assert_ok(record_scan(&scan, source), &scan.error);
@@ -207,9 +207,10 @@ static void scans_and_triggers_write_keys_alike(void **state) {
 static void use_database_in(const char *encoding, const char *key_sql) {
     sql("CREATE DATABASE \"%s\" TEMPLATE template0 ENCODING '%s'", encoding, encoding);
     options.url = url_for("postgres", encoding);
-    PGconn *session = session_at(options.url);
-    sql_on(session, "CREATE TABLE items AS SELECT %s AS id, 'there' AS value", key_sql);
-    PQfinish(session);
+    test_sql *session = test_sql_open(options.url);
+    test_sql_run(session, "SET client_encoding = 'UTF8'");
+    test_sql_run(session, "CREATE TABLE items AS SELECT %s AS id, 'there' AS value", key_sql);
+    test_sql_close(session);
 }
 
 static void server_encodings_change_no_answer(void **state) {
@@ -243,6 +244,28 @@ static void server_encodings_change_no_answer(void **state) {
     assert_source_refused(KW_ERR_UNSUPPORTED, "because of its encoding");
 }
 
+/* WIN1252 has no character for the byte 0x81. */
+static void a_key_with_no_utf8_form_stops_nothing(void **state) {
+    (void)state;
+    use_database_in("WIN1252", "unnest(ARRAY['a', 'b' || chr(129), '€'])");
+    test_sql *session = test_sql_open(options.url);
+    open_source();
+    open_feed();
+    for (int indexed = 0; indexed < 2; indexed++) {
+        assert_ok(record_scan(&scan, source), &scan.error);
+        assert_int_equal(scan.keys.count, 2);
+        assert_true(key_list_has(&scan.keys, "€"));
+        test_sql_run(session, "CREATE INDEX ON items (id)");
+    }
+    assert_loads(source, "b\xc2\x81", NULL);
+    test_sql_run(session, "INSERT INTO items VALUES (chr(157)), ('c')");
+    assert_delivers("c");
+    const kw_bytes keys[] = {text_bytes("d"), text_bytes("😀"), text_bytes("e")};
+    assert_ok(kw_postgres_feed_record(&options, keys, 3, KW_CHANGE_WRITE, &error), &error);
+    assert_delivers("d e");
+    test_sql_close(session);
+}
+
 int run_spellings(void) {
     const struct CMUnitTest tests[] = {
         TEST(integers_agree_with_the_server),
@@ -253,6 +276,7 @@ int run_spellings(void) {
         TEST(other_equalities_need_spell),
         TEST(scans_and_triggers_write_keys_alike),
         TEST(server_encodings_change_no_answer),
+        TEST(a_key_with_no_utf8_form_stops_nothing),
     };
     return cmocka_run_group_tests_name("PostgreSQL spellings", tests, NULL, NULL);
 }

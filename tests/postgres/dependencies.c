@@ -1,0 +1,236 @@
+/* Values that depend on more than their row's writes, and changes that are recorded on request. */
+#include "database.h"
+
+#include <stdlib.h>
+
+static const kw_dependency joined[] = {
+    {.table = "prices", .column = "item"},
+    {.table = "kinds",
+     .column = "id",
+     .query = "SELECT id FROM items WHERE kind = $1 ORDER BY 1;"}};
+
+static int set_up(void **state) {
+    (void)state;
+    sql("CREATE TABLE items (id int PRIMARY KEY, slug text, kind int, value text);"
+        "CREATE TABLE prices (item int, cents int); CREATE TABLE kinds (id int, name text);"
+        "INSERT INTO items VALUES (1, 'cup', 7), (2, 'pot', 7), (3, 'tea', 8);"
+        "INSERT INTO prices VALUES (1, 100); INSERT INTO kinds VALUES (7, 'china'), (8, 'leaf')");
+    options.value_expression = "concat((SELECT max(cents) FROM prices WHERE item = items.id),"
+                               " (SELECT name FROM kinds WHERE kinds.id = kind))";
+    options.depends_on = joined;
+    options.depends_on_count = 2;
+    return 0;
+}
+
+static void writes_to_dependencies_name_our_keys(void **state) {
+    (void)state;
+    open_feed();
+    sql("INSERT INTO prices VALUES (2, 5), (NULL, 6); UPDATE prices SET item = 3 WHERE item = 1;"
+        "DELETE FROM prices WHERE item = 2");
+    assert_delivers("2 1 3 2");
+    assert_int_equal(reader.deleted.count, 0);
+    sql("UPDATE kinds SET name = 'clay' WHERE id = 7");
+    assert_delivers("1 2");
+    sql("TRUNCATE prices");
+    assert_gap(&reader, feed);
+    sql("DELETE FROM kinds WHERE id = 8; INSERT INTO kinds VALUES (9)");
+    assert_delivers("3");
+}
+
+/* A query in the trigger would not have seen the move. */
+static void a_row_that_moves_into_a_changing_kind_is_named(void **state) {
+    (void)state;
+    open_feed();
+    test_sql *slow = test_sql_open(server->url);
+    test_sql_run(slow, "BEGIN; UPDATE kinds SET name = 'clay' WHERE id = 7");
+    sql("UPDATE items SET kind = 7 WHERE id = 3");
+    assert_delivers("3");
+    test_sql_run(slow, "COMMIT");
+    test_sql_close(slow);
+    assert_delivers("1 2 3");
+}
+
+static void a_guard_by_slug_follows_prices(void **state) {
+    (void)state;
+    install();
+    options.key_column = "slug";
+    options.depends_on = &(kw_dependency){
+        .table = "prices", .column = "item", .query = "SELECT slug FROM items WHERE id = $1"};
+    options.depends_on_count = 1;
+    open_feed();
+    sql("UPDATE prices SET cents = 1; UPDATE items SET slug = 'mug' WHERE id = 1");
+    assert_delivers("cup mug mug");
+}
+
+static void a_slow_query_gets_smaller_pages(void **state) {
+    (void)state;
+    options.depends_on = &(kw_dependency){
+        .table = "prices", .column = "item", .query = "SELECT $1::int FROM pg_sleep(0.01)"};
+    options.depends_on_count = 1;
+    open_feed();
+    sql("INSERT INTO prices SELECT generate_series(1, 60)");
+    reader.timeout = KW_MILLISECONDS(400);
+    assert_int_equal(record_poll(&reader, feed), KW_ERR_TIMEOUT);
+    assert_eventually(record_poll(&reader, feed) == KW_OK &&
+                      reader.poll.outcome == KW_POLL_CAUGHT_UP);
+    assert_true(key_list_has_range(&reader.keys, 1, 60));
+}
+
+static void a_dependency_without_triggers_breaks_the_feed(void **state) {
+    (void)state;
+    open_feed();
+    sql("ALTER TABLE prices DISABLE TRIGGER ALL");
+    assert_broken("on \"public\".\"prices\" are missing");
+    install();
+    assert_gap(&reader, feed);
+    sql("ALTER TABLE kinds RENAME id TO k; UPDATE kinds SET name = ''; ALTER TABLE kinds RENAME k "
+        "TO id");
+    assert_gap(&reader, feed);
+    sql("DROP TABLE prices");
+    assert_broken("dependency \"public\".\"prices\": there is no such table");
+    assert_ok(kw_postgres_feed_uninstall(&options, &error), &error);
+    assert_string_equal(sql("SELECT count(*) FROM pg_proc WHERE proname LIKE 'keyweir%%'"), "0");
+}
+
+static void the_dependencies_of_others_cost_nothing(void **state) {
+    (void)state;
+    const kw_postgres_options with = options;
+    options.depends_on = NULL;
+    options.depends_on_count = 0;
+    open_feed();
+    assert_ok(kw_postgres_feed_install(&with, &error), &error);
+    sql("UPDATE kinds SET name = ''; ALTER TABLE prices DROP item; UPDATE prices SET cents = 1");
+    assert_delivers("");
+}
+
+static void undeclared_tables_are_named(void **state) {
+    (void)state;
+    open_source();
+    assert_null(source->warning);
+    assert_loads(source, "1", "100china");
+    sql("CREATE TABLE stock (item int) PARTITION BY LIST (item);"
+        "CREATE TABLE rest PARTITION OF stock DEFAULT; CREATE VIEW stocked AS TABLE stock");
+    options.row_condition = "id IN (TABLE stocked)";
+    options.depends_on_count = 1;
+    open_source();
+    assert_contains(source->warning, "reads kinds, stock, which");
+    install();
+    assert_contains(feed_status().unseen, "reads kinds, stock, which");
+}
+
+static void mistakes_in_a_query_are_named_at_open(void **state) {
+    (void)state;
+    install();
+    kw_dependency wrong = joined[1];
+    options.depends_on = &wrong;
+    options.depends_on_count = 1;
+    wrong.query = "SELECT id, slug FROM items WHERE kind = $1";
+    assert_feed_refused("gives 2 columns");
+    wrong.query = "SELECT id FROM items WHERE knid = $1";
+    assert_feed_refused("knid");
+    wrong = (kw_dependency){.table = "kinds", .column = "knid"};
+    assert_feed_refused("no such stored key column");
+}
+
+static void a_new_shape_of_the_value_is_a_gap(void **state) {
+    (void)state;
+    options.value_expression = "row_to_json(items)::text || (SELECT json_agg(p) FROM prices p)";
+    open_feed();
+    const char *changes[] = {"ALTER TABLE items ADD note text",
+                             "ALTER TABLE items RENAME note TO n", "ALTER TABLE items DROP n",
+                             "ALTER TABLE prices ADD tax int"};
+    for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
+        sql("%s", changes[i]);
+        assert_gap(&reader, feed);
+    }
+    sql("GRANT SELECT (id, slug) ON items TO bob; ALTER TABLE items ALTER id SET STATISTICS 5;"
+        "ALTER TABLE items ALTER slug SET DEFAULT ''; ALTER TABLE kinds ADD unread int");
+    assert_delivers("");
+
+    kw_feed_close(feed);
+    options.value_expression = "items.value";
+    reader.cursor_length = 0;
+    open_feed();
+    sql("ALTER TABLE items DROP slug");
+    assert_delivers("");
+    sql("ALTER TABLE items DROP value, ADD value text DEFAULT 'new'");
+    assert_gap(&reader, feed);
+}
+
+static void changes_can_be_recorded_on_request(void **state) {
+    (void)state;
+    const kw_bytes keys[] = {text_bytes("7"), {"8\0x", 3}, text_bytes("\"9")};
+    assert_int_equal(kw_postgres_feed_record(&options, keys, 1, KW_CHANGE_WRITE, &error),
+                     KW_ERR_IO);
+    assert_contains(error.message, "not installed");
+    options.publish_changes = true;
+    open_feed();
+    assert_ok(kw_postgres_feed_record(&options, keys, 3, KW_CHANGE_DELETE, &error), &error);
+    sql("INSERT INTO " CHANGES " (key) VALUES ('5')");
+    assert_ok(feed->publish(feed->context, keys, 1, KW_CHANGE_WRITE, KW_FOREVER, &error), &error);
+    assert_delivers("7 \"9 5 7");
+    assert_int_equal(reader.deleted.count, 2);
+
+    assert_ok(kw_postgres_feed_record(&options, NULL, 0, KW_CHANGE_EVERYTHING, &error), &error);
+    assert_gap(&reader, feed);
+    sql("INSERT INTO " CHANGES " (key) VALUES (NULL)");
+    assert_gap(&reader, feed);
+    assert_delivers("");
+    reader.cursor_length = 0;
+    reader.history = KW_MINUTES(5);
+    assert_delivers("");
+    assert_true(reader.poll.history < KW_MINUTES(5));
+}
+
+static void the_status_and_the_grants_suit_a_plain_role(void **state) {
+    (void)state;
+    kw_feed_status status = feed_status();
+    assert_false(status.sound);
+    assert_contains(status.problem, "not installed");
+    sql("REVOKE ALL ON SCHEMA public FROM PUBLIC; ALTER ROLE bob SET default_transaction_read_only "
+        "= on;"
+        "ALTER ROLE bob SET default_transaction_isolation = serializable");
+    options.schema = "public";
+    options.grant_to = "bob";
+    char *migration = NULL;
+    assert_ok(kw_postgres_feed_sql(&migration, &options, &error), &error);
+    sql("%s", migration);
+    free(migration);
+
+    options.url = url_for("bob", "postgres");
+    options.value_expression = "slug";
+    options.depends_on_count = 1;
+    open_source();
+    assert_ok(kw_postgres_feed_open(&feed, &options, &error), &error);
+    assert_delivers("");
+    assert_string_equal(sql("SELECT count(*) FROM " MARKS), "2");
+    sql("UPDATE prices SET cents = 1; DELETE FROM items WHERE id = 2");
+    assert_delivers("2 1");
+    status = feed_status();
+    assert_true(status.sound);
+    assert_int_equal(status.entries, 2);
+    assert_true(status.bytes > 0);
+    assert_string_equal(status.log, "\"public\"." CHANGES);
+    assert_string_equal(status.unseen, "");
+    sql("REVOKE ALL ON " CHANGES " FROM bob");
+    assert_contains(feed_status().problem, "grant it");
+}
+
+#define SHOP_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int run_dependencies(void) {
+    const struct CMUnitTest tests[] = {
+        SHOP_TEST(writes_to_dependencies_name_our_keys),
+        SHOP_TEST(a_row_that_moves_into_a_changing_kind_is_named),
+        SHOP_TEST(a_guard_by_slug_follows_prices),
+        SHOP_TEST(a_slow_query_gets_smaller_pages),
+        SHOP_TEST(a_dependency_without_triggers_breaks_the_feed),
+        SHOP_TEST(the_dependencies_of_others_cost_nothing),
+        SHOP_TEST(undeclared_tables_are_named),
+        SHOP_TEST(mistakes_in_a_query_are_named_at_open),
+        SHOP_TEST(a_new_shape_of_the_value_is_a_gap),
+        SHOP_TEST(changes_can_be_recorded_on_request),
+        SHOP_TEST(the_status_and_the_grants_suit_a_plain_role),
+    };
+    return cmocka_run_group_tests_name("PostgreSQL dependencies", tests, NULL, NULL);
+}

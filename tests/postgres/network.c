@@ -1,0 +1,168 @@
+/* A network between the adapter and its server, which is slow or falls silent. */
+#include "database.h"
+
+#include "support/proxy.h"
+#include "support/redis_tls.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static test_proxy *proxy;
+static char url[400];
+
+static int set_up(void **state) {
+    (void)state;
+    create_items("int");
+    sql("INSERT INTO items VALUES (1)");
+    proxy = test_proxy_start(server->port);
+    options.url = test_proxy_url(proxy, server->url);
+    return 0;
+}
+
+static int tear_down_proxy(void **state) {
+    tear_down(state);
+    test_proxy_stop(proxy);
+    return 0;
+}
+
+static bool loads_within(kw_duration timeout) {
+    recorded_load record;
+    recorded_load_init(&record, source, text_bytes("1"));
+    record.load.deadline = kw_now() + timeout;
+    const kw_status status = source->load(source->context, &record.load, &error);
+    assert_int_not_equal(status, KW_ABSENT);
+    recorded_load_clear(&record);
+    return status == KW_OK;
+}
+
+static void require_tls_and_scram(void) {
+    const test_certificates *files = test_tls_certificates();
+    char command[2048];
+    snprintf(command, sizeof command,
+             "cd '%s/data' && cp '%s' server.crt && cp '%s' server.key && chmod 600 server.key &&"
+             " chown --reference=. server.crt server.key &&"
+             " sed -i '1i hostssl all bob all scram-sha-256' pg_hba.conf",
+             server->directory, files->certificate, files->key);
+    assert_int_equal(system(command), 0);
+    sql("SET password_encryption = 'scram-sha-256'; ALTER ROLE bob PASSWORD 'secret';"
+        "GRANT SELECT ON items TO bob");
+    sql("ALTER SYSTEM SET ssl = on");
+    sql("SELECT pg_reload_conf()");
+    assert_eventually(sql_is_true("SELECT current_setting('ssl')::boolean"));
+}
+
+/* Connecting takes eight round trips, and a load has time for three. */
+static void loads_resume_when_connecting_outlasts_their_deadline(void **state) {
+    (void)state;
+    require_tls_and_scram();
+    snprintf(url, sizeof url, "postgresql://bob:secret@127.0.0.1:%d/postgres?sslmode=require",
+             test_proxy_port(proxy));
+    options.url = url;
+    open_source();
+    test_proxy_delay(proxy, KW_MILLISECONDS(60));
+    end_our_sessions();
+    assert_eventually(loads_within(KW_MILLISECONDS(400)));
+}
+
+static void a_load_is_one_round_trip(void **state) {
+    (void)state;
+    open_source();
+    const uint64_t before = test_proxy_round_trips(proxy);
+    assert_loads(source, "1", "some");
+    assert_int_equal(test_proxy_round_trips(proxy) - before, 1);
+}
+
+static void a_late_reply_goes_to_nobody_else(void **state) {
+    (void)state;
+    sql("INSERT INTO items VALUES (2, 'other')");
+    options.max_connections = 1;
+    open_source();
+    test_proxy_hold_replies(proxy, true);
+    assert_load_fails("1", KW_ERR_TIMEOUT, "deadline");
+    test_proxy_hold_replies(proxy, false);
+    assert_loads(source, "2", "other");
+}
+
+static void a_silent_host_is_passed_over_and_then_tried_last(void **state) {
+    (void)state;
+    snprintf(url, sizeof url,
+             "postgresql://postgres@127.0.0.1:%d,127.0.0.1:%d/postgres?connect_timeout=2",
+             test_proxy_port(proxy), server->port);
+    options.url = url;
+    open_source();
+    open_feed();
+    test_proxy_silence(proxy, true);
+    assert_eventually(loads_within(KW_MILLISECONDS(200)));
+    reader.timeout = KW_MILLISECONDS(200);
+    assert_eventually(record_poll(&reader, feed) == KW_OK);
+    assert_int_equal(reader.poll.outcome, KW_POLL_CAUGHT_UP);
+    const uint64_t attempts = test_proxy_connections(proxy);
+    assert_ok(record_scan(&scan, source), &scan.error);
+    assert_in_range(test_proxy_connections(proxy) - attempts, 0, 1);
+}
+
+typedef struct job {
+    pthread_t thread;
+    kw_source *source;
+    bool counts;
+    recorded_scan scan;
+    kw_status status;
+} job;
+
+static void *do_job(void *argument) {
+    job *self = argument;
+    uint64_t keys = 0;
+    self->status = self->counts ? record_count(&self->scan, self->source, &keys)
+                                : record_scan(&self->scan, self->source);
+    return NULL;
+}
+
+/* All four wait for a lock. Two lose their connection, and then the lock is theirs, so the server
+ * has answered them. The other two wait on, until after those have given up. */
+static void a_half_open_scan_is_told_from_a_slow_one(void **state) {
+    (void)state;
+    sql("CREATE TABLE slow AS TABLE items");
+    job jobs[4] = {[1].counts = true, [3].counts = true};
+    open_source();
+    options.url = server->url;
+    options.table = "slow";
+    kw_source *direct = NULL;
+    assert_ok(kw_postgres_source_open(&direct, &options, &error), &error);
+    test_sql *locker = test_sql_open(server->url);
+    test_sql_run(locker, "BEGIN; LOCK slow; SAVEPOINT s; LOCK items");
+    for (size_t i = 0; i < 4; i++) {
+        jobs[i].source = i < 2 ? direct : source;
+        assert_int_equal(pthread_create(&jobs[i].thread, NULL, do_job, &jobs[i]), 0);
+        assert_eventually(sql_is_true(
+            "SELECT count(*) > %zu FROM " OUR_SESSIONS " AND wait_event_type = 'Lock'", i));
+    }
+    test_proxy_forget_connections(proxy);
+    test_sql_run(locker, "ROLLBACK TO s");
+    for (size_t i = 4; i-- > 0;) {
+        if (i == 1) {
+            test_sql_close(locker);
+        }
+        pthread_join(jobs[i].thread, NULL);
+        key_list_clear(&jobs[i].scan.keys);
+    }
+    kw_source_close(direct);
+    for (size_t i = 0; i < 4; i++) {
+        assert_int_equal(jobs[i].status, i < 2 ? KW_OK : KW_ERR_TIMEOUT);
+    }
+    assert_contains(jobs[2].scan.error.message, "has gone silent");
+}
+
+#define NETWORK_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down_proxy)
+
+int main(int argc, char **argv) {
+    start_cluster(argc, argv, NULL);
+    const struct CMUnitTest tests[] = {
+        NETWORK_TEST(loads_resume_when_connecting_outlasts_their_deadline),
+        NETWORK_TEST(a_load_is_one_round_trip),
+        NETWORK_TEST(a_late_reply_goes_to_nobody_else),
+        NETWORK_TEST(a_silent_host_is_passed_over_and_then_tried_last),
+        NETWORK_TEST(a_half_open_scan_is_told_from_a_slow_one),
+    };
+    return stop_cluster(cmocka_run_group_tests_name("PostgreSQL network", tests, NULL, NULL));
+}
