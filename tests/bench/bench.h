@@ -22,6 +22,7 @@ void bench_hits(void);
 void bench_network(void);
 void bench_shared(void);
 void bench_rebuild(void);
+void bench_fleet(void);
 void bench_feeds(void);
 void bench_service(void);
 void bench_soak(void);

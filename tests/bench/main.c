@@ -16,6 +16,7 @@ static const struct {
     {"network", bench_network, false},
     {"shared", bench_shared, false},
     {"rebuild", bench_rebuild, false},
+    {"fleet", bench_fleet, false},
     {"feed", bench_feeds, false},
     {"service", bench_service, false},
     {"soak", bench_soak, true},

@@ -1,4 +1,4 @@
-foreach(name cases warm_cache warm_start)
+foreach(name cases sharing warm_cache warm_start)
   keyweir_add_test(fleet_${name} SOURCES test_${name}.c fixture.c LINK test_backends)
 endforeach()
 if(KEYWEIR_SANITIZE)

@@ -20,6 +20,7 @@ add_guard_test(numbers)
 target_compile_definitions(test_guard_numbers PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 add_guard_test(sharing)
 target_sources(test_guard_sharing PRIVATE shelf.c)
+target_compile_definitions(test_guard_sharing PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 add_guard_test(sweeps failing_allocator)
 
 # These stop a thread between two steps of the library, by wrapping calls from one file to another.

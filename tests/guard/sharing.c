@@ -242,11 +242,14 @@ TEST(a_key_is_carried_over_if_the_builders_clock_may_be_ahead) {
 TEST(more_reported_keys_than_can_be_carried_over_need_a_scan) {
     B->options.max_dirty_bytes = 65536;
     B->options.rebuild_every = KW_MINUTES(1);
-    offer_a_filter_and_then_write_unseen();
+    start_both();
+    pause_b(true);
+    advance(KW_MINUTES(1));
+    rebuild(A);
+    commit_unlogged(200, 1);
     for (int id = 200; id < 2000; id++) {
         assert_ok(report(B, id, 0), NULL);
     }
-    advance(KW_MINUTES(1));
     assert_b_scans_for_the_unseen_row();
 }
 
@@ -318,6 +321,9 @@ TEST(a_break_that_all_saw_costs_one_scan) {
     assert_eventually(shelf_count(":index") == 0);
     mend_the_feed();
     assert_eventually(stats_of(A).rebuild_running && stats_of(B).rebuild_running);
+    const int tries = A->cache_calls[ADD] + B->cache_calls[ADD];
+    assert_eventually(A->cache_calls[ADD] + B->cache_calls[ADD] > tries + 10 ||
+                      A->scans + B->scans > 1);
     advance(2 * SKEW);
     await_rebuilds(A, 2);
     await_rebuilds(B, 2);
@@ -447,7 +453,7 @@ TEST(a_lease_that_never_expires_is_waited_out) {
     start_b_while_a_scans();
     char lease[160];
     (void)snprintf(lease, sizeof lease, "%s", shelf_key(":lease"));
-    shelf_put(lease, "someone else's");
+    shelf_put(lease, text_bytes("someone else's"));
     assert_eventually((advance(SILENCE), stats_of(B).filter_ready));
 }
 
@@ -491,6 +497,23 @@ TEST(a_newer_filter_from_another_host_is_noticed) {
     assert_knows(B, 200);
     assert_int_equal(B->scans, 0);
     assert_int_equal(mappings_of_the_file(), 1);
+}
+
+static void shelve_sample(const char *key, const char *sample) {
+    static char bytes[8192];
+    FILE *file = fopen(sample, "rbe");
+    assert_non_null(file);
+    shelf_put(key, (kw_bytes){bytes, fread(bytes, 1, sizeof bytes, file)});
+    (void)fclose(file);
+}
+
+/* The samples are what start(A) leaves in the cache. */
+TEST(entries_in_the_first_format_are_adopted) {
+    shelve_sample("kw:rig:filter:7ef2b7e630b3daec:index", SAMPLES "/shared-v1.index");
+    shelve_sample("kw:rig:filter:7ef2b7e630b3daec:8bcee89178e7f239:0", SAMPLES "/shared-v1.piece");
+    start(B);
+    assert_int_equal(B->scans, 0);
+    assert_knows(B, 100);
 }
 
 TEST(sharing_without_a_feed_or_a_way_is_refused) {
@@ -539,6 +562,7 @@ int main(void) {
         BY_CACHE(a_lease_that_never_expires_is_waited_out),
         BY_CACHE(a_filter_from_another_host_is_passed_on_through_the_file),
         BY_CACHE(a_newer_filter_from_another_host_is_noticed),
+        BY_CACHE(entries_in_the_first_format_are_adopted),
         BY_CACHE(sharing_without_a_feed_or_a_way_is_refused),
         BY_FILE(a_filter_of_another_source_is_not_adopted),
         BY_FILE(a_filter_without_a_cursor_is_not_adopted),

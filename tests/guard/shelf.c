@@ -100,9 +100,9 @@ kw_cache shelf_cache(instance *self) {
                       .remove = drop};
 }
 
-void shelf_put(const char *key, const char *value) {
+void shelf_put(const char *key, kw_bytes value) {
     pthread_mutex_lock(&rig_lock);
-    store(place_of(text_bytes(key)), text_bytes(key), text_bytes(value), KW_FOREVER);
+    store(place_of(text_bytes(key)), text_bytes(key), value, KW_FOREVER);
     pthread_mutex_unlock(&rig_lock);
 }
 

@@ -8,7 +8,7 @@
 /* It fails as the instance's cache_status says. */
 kw_cache shelf_cache(instance *self);
 
-void shelf_put(const char *key, const char *value);
+void shelf_put(const char *key, kw_bytes value);
 /* These act on the entries whose key ends with `suffix`. */
 int shelf_count(const char *suffix);
 void shelf_evict(const char *suffix);
