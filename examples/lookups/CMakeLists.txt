@@ -1,5 +1,11 @@
 keyweir_add_example(gate-only SOURCES gate-only.c catalog.c LINK keyweir::keyweir)
 
+if(TARGET keyweir::sqlite)
+  keyweir_add_example(forked-workers SOURCES forked-workers.c LINK keyweir::sqlite)
+else()
+  message(STATUS "keyweir: leaving out forked-workers, which needs the SQLite adapter")
+endif()
+
 pkg_check_modules(KEYWEIR_BESIDE QUIET IMPORTED_TARGET hiredis sqlite3)
 if(KEYWEIR_BESIDE_FOUND AND TARGET keyweir::sqlite)
   keyweir_add_example(beside-cache SOURCES beside-cache.c

@@ -160,6 +160,11 @@ static bool set_filter(flags *out, const char *value) {
     return out->guard.force_bloom || strcmp(value, "auto") == 0;
 }
 
+static bool set_share_filter(flags *out, const char *value) {
+    (void)value;
+    return out->guard.share_filter = true;
+}
+
 static bool set_local_cache(flags *out, const char *value) {
     static const char *const units[] = {"", "K", "M", "G", "", "k", "m", "g"};
     char *end;
@@ -213,6 +218,8 @@ static const flag known[] = {
     {"--mode", "MODE", set_mode, "what the filter does: enforce, shadow, off (enforce)",
      "enforce, shadow or off"},
     {"--snapshot", "FILE", set_snapshot, "start from, and keep, a saved filter", "a path"},
+    {"--share-filter", NULL, set_share_filter,
+     "one instance scans for all that share the cache or the snapshot", NULL},
     {"--audit-every", "D", set_audit_every, "check an answer against the database so often (off)",
      DURATION("1ms")},
     {"--value-ttl", "D", set_value_ttl, "how long a product stays cached (5m)", DURATION("1ms")},
@@ -285,6 +292,12 @@ flags flags_parse(int argc, char **argv) {
     }
     if (out.feed == FEED_REDIS && out.cache != CACHE_REDIS) {
         refuse("--feed", "redis", "needs ", "a Redis URL in --cache");
+    }
+    if (out.guard.share_filter && out.cache == CACHE_MEMORY && !out.guard.snapshot_path) {
+        refuse("the flag", "--share-filter", "needs ", "--snapshot, or a server's URL in --cache");
+    }
+    if (out.guard.share_filter && out.feed == FEED_NONE) {
+        refuse("the flag", "--share-filter", "needs ", "a --feed other than none");
     }
     return out;
 }

@@ -11,7 +11,7 @@ target_compile_definitions(examples_harness PUBLIC
   COMMAND="${PROJECT_BINARY_DIR}/keyweir" SOURCE="${PROJECT_SOURCE_DIR}"
   DEMO="${PROJECT_SOURCE_DIR}/examples/demo.sh")
 add_dependencies(examples_harness wrap-lookup gate-only event-loop beside-cache
-                 product-service keyweir_command)
+                 forked-workers product-service keyweir_command)
 
 set(suites programs routes tables fleet lifecycle mysql command tutorial)
 # Sanitizers have nothing to add to a browser's run, or to the demo's million rows.

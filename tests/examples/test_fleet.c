@@ -122,6 +122,30 @@ static void the_local_tier_follows_writes_and_outlasts_the_cache(void **state) {
     service_stop(service);
 }
 
+static void check_shared_filter(const char *through) {
+    const char *db = new_path("shop.db");
+    const char *const *flags = LIST("--db", db, "--seed", "5000", "--share-filter", through);
+    test_server *services[] = {service_launch(flags), service_launch(flags), service_launch(flags)};
+    long long scans = 0;
+    for (size_t i = 0; i < COUNT(services); i++) {
+        service_await_trust(services[i]);
+        scans += figure(services[i], "scans");
+    }
+    assert_int_equal(scans, 1);
+    sql(db, "INSERT INTO products VALUES (9000, 'Later', 1)");
+    for (size_t i = 0; i < COUNT(services); i++) {
+        assert_reply(get(services[i], "/products/5000"), 200, "");
+        assert_eventually(get(services[i], "/products/9000").code == 200);
+        service_stop(services[i]);
+    }
+}
+
+static void instances_share_one_scan_through_the_cache_or_a_file(void **state) {
+    (void)state;
+    check_shared_filter(text("--cache=%s/6", redis->url));
+    check_shared_filter(text("--snapshot=%s", new_path("filter")));
+}
+
 static void null_markers_go_into_the_cache(void **state) {
     (void)state;
     test_server *service = service_start(LIST("--cache", text("%s/4", redis->url), "--feed", "none",
@@ -189,6 +213,7 @@ int main(void) {
         cmocka_unit_test(a_cluster_is_shared),
         cmocka_unit_test(redis_behind_sentinels_is_shared),
         cmocka_unit_test(the_local_tier_follows_writes_and_outlasts_the_cache),
+        cmocka_unit_test(instances_share_one_scan_through_the_cache_or_a_file),
         cmocka_unit_test(null_markers_go_into_the_cache),
         cmocka_unit_test(seeding_reaches_instances_that_follow_redis),
         cmocka_unit_test(it_serves_without_its_cache_and_keeps_the_password),

@@ -12,6 +12,7 @@ static const char *example(const char *name) {
 static void each_has_help_and_names_a_wrong_flag(void **state) {
     (void)state;
     const char *const programs[] = {example("wrap-lookup"),
+                                    example("forked-workers"),
                                     example("gate-only"),
                                     example("event-loop"),
                                     example("beside-cache"),
@@ -45,6 +46,34 @@ static void event_loop_hands_only_loads_to_workers(void **state) {
                         "round 2\n"
                         "7: Product 7 (cache, on the loop)\n"
                         "junk: absent (filter, on the loop)\n");
+}
+
+static int occurrences(const char *output, const char *part) {
+    int count = 0;
+    for (; (output = strstr(output, part)) != NULL; output++) {
+        count++;
+    }
+    return count;
+}
+
+static void of_forked_workers_one_scans(void **state) {
+    (void)state;
+    const char *db = new_path("shop.db");
+    sql(db, "CREATE TABLE products(id TEXT PRIMARY KEY, name TEXT);"
+            "INSERT INTO products SELECT 'sku-' || value, 'Jug' FROM generate_series(1, 20000)");
+    const char *const *command =
+        LIST(example("forked-workers"), db, new_path("filter"), "sku-7", "junk", "late");
+    const char *output = run(0, command);
+    assert_int_equal(occurrences(output, "built a filter of 20000 keys"), 1);
+    assert_int_equal(occurrences(output, "adopted a filter of 20000 keys"), 3);
+    assert_int_equal(occurrences(output, "sku-7 is Jug"), 4);
+    assert_int_equal(occurrences(output, "junk is absent"), 4);
+
+    sql(db, "INSERT INTO products VALUES ('late', 'Cup')");
+    output = run(0, command);
+    assert_int_equal(occurrences(output, "adopted"), 4);
+    assert_int_equal(occurrences(output, "late is Cup"), 4);
+    assert_contains(run(1, LIST(example("forked-workers"), "nowhere.db", "filter")), "nowhere.db");
 }
 
 /* Sends an id to a beside-cache that writes to `output`, and returns its answer. */
@@ -136,6 +165,9 @@ static void the_service_names_a_wrong_value(void **state) {
     assert_contains(run(2, LIST(SERVICE, "--seed")), "\"--seed\" needs");
     assert_contains(run(2, LIST(SERVICE, "--db", "--fresh")), "\"--db\" needs");
     assert_contains(run(2, LIST(SERVICE, "--fresh=1")), "\"--fresh\" takes no value");
+    assert_contains(run(2, LIST(SERVICE, "--share-filter")), "needs --snapshot");
+    assert_contains(run(2, LIST(SERVICE, "--share-filter", "--snapshot=f", "--feed=none")),
+                    "--feed");
 }
 
 static void expect_no_password(int exit_code, const char *argument) {
@@ -185,6 +217,7 @@ int main(void) {
         cmocka_unit_test(wrap_lookup_names_the_layer_that_answered),
         cmocka_unit_test(gate_only_keeps_junk_from_the_old_cache_code),
         cmocka_unit_test(event_loop_hands_only_loads_to_workers),
+        cmocka_unit_test(of_forked_workers_one_scans),
         cmocka_unit_test(beside_cache_evicts_the_applications_entries_and_checks_the_filter),
         cmocka_unit_test(a_failed_lookup_exits_with_its_cause),
         cmocka_unit_test(the_service_names_a_wrong_value),
