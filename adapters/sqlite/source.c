@@ -140,7 +140,8 @@ static const char *make_identity(sqlite_source *source, kw_sqlite_reach reach) {
         const bool versioned = equality.numbers == KW_SQLITE_MIXED_NUMBERS;
         identity = kw_sql_format(words, NULL, "%s spelling %d.%d.%d.%d.%d.%d", identity,
                                  options->spell != NULL, source->keys.rules.binding[i],
-                                 equality.numbers, equality.collation, equality.utf16,
+                                 equality.numbers, equality.collation,
+                                 equality.utf16 && equality.numbers != KW_SQLITE_ROWIDS,
                                  versioned ? sqlite3_libversion_number() : 0);
     }
     return kw_sql_format(words, NULL, "%s%s", identity,

@@ -15,12 +15,16 @@ enum { MAX_STEPS = 24 };
 
 _Static_assert(KW_SQLITE_NUMBER_SIZE <= KW_SPELL_SLACK, "a number must fit any key's scratch");
 
-static const char conversion_sql[] = "SELECT CAST(?1 AS REAL), ?1, CAST(7 AS INTEGER) = ?1";
+/* The last column says whether numeric affinity takes the text for a number. */
+static const char conversion_sql[] = "SELECT CAST(?1 AS REAL), ?1, CAST(?1 AS REAL) = ?1";
 
 static int open_private_database(kw_sqlite_speller *speller) {
     int code = sqlite3_open_v2(":memory:", &speller->db, SQLITE_OPEN_READWRITE, NULL);
     if (code == SQLITE_OK && speller->equality.utf16) {
-        code = sqlite3_exec(speller->db, "PRAGMA encoding = 'UTF-16'", NULL, NULL, NULL);
+        code = sqlite3_exec(speller->db,
+                            speller->equality.big_endian ? "PRAGMA encoding = 'UTF-16be'"
+                                                         : "PRAGMA encoding = 'UTF-16le'",
+                            NULL, NULL, NULL);
     }
     if (code == SQLITE_OK) {
         code = sqlite3_prepare_v2(speller->db, conversion_sql, -1, &speller->conversion, NULL);
@@ -220,12 +224,17 @@ __attribute__((noinline)) static kw_status spell_any(kw_sqlite_speller *speller,
     kw_sqlite_number number;
     bool may_be_number = speller->equality.numbers != KW_SQLITE_NO_NUMBERS && key.length > 0 &&
                          *(const unsigned char *)key.data <= '9';
-    kw_bytes digits = key;
-    if (may_be_number && speller->number_ends_at_nul) {
-        digits.length = strnlen(key.data, key.length);
+    if (may_be_number && kw_sqlite_number_parse(&number, key)) {
+        return spell_number(speller, &number, key, scratch, canonical);
     }
-    if (may_be_number && kw_sqlite_number_parse(&number, digits)) {
-        return spell_number(speller, &number, digits, scratch, canonical);
+    /* A version that reads a number up to a NUL always reads it as a real. */
+    if (may_be_number && speller->number_ends_at_nul && memchr(key.data, 0, key.length) != NULL) {
+        const bool converted = begin_conversion(speller, key);
+        const bool is_number = converted && sqlite3_column_int(speller->conversion, 2);
+        end_conversion(speller);
+        if (!converted || is_number) {
+            return converted ? spell_by_asking(speller, key, scratch, canonical) : KW_ERR_MEMORY;
+        }
     }
     return holds_only_integers(speller) ? KW_ABSENT : spell_text(speller, key, scratch, canonical);
 }

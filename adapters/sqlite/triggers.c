@@ -12,6 +12,12 @@ static const char entry_sql[] =
     "\n  INSERT INTO <log>(tag, at, kind, key)"
     "\n  SELECT random(), <now>, <kind>, <row>.<logged><when>;";
 
+/* This is quicker, since SQLite copies a SELECT's rows aside before it inserts them into a table
+ * that has a trigger. It serves where there is no condition, and release 1.0 expects no text. */
+static const char quick_entry_sql[] =
+    "\n  INSERT INTO <log>(tag, at, kind, key)"
+    "\n  VALUES (random(), <now>, <kind>, <row>.<logged>);";
+
 /* The writers prune, in their own transactions: a write from another connection would make an
  * application's transaction fail if it had read and was about to write. The newest expired entry
  * stays, since the cursors of a quiet table point at it. The trigger also completes the entries
@@ -67,7 +73,10 @@ const char *kw_sqlite_upkeep_definition(kw_sql_words *words, const kw_sqlite_tab
 }
 
 /* Adds to <body> one entry for each column of the old or the new row. */
-static void log_row(kw_sql_words *words, const kw_sqlite_input *input, kw_change change) {
+static void log_row(kw_sql_words *words, const kw_sqlite_input *input, kw_change change,
+                    bool conditional) {
+    const bool quick = !conditional && (input->kind != NULL || input->column_count > 1);
+    kw_sql_expand(words, "when", conditional ? "\n  WHERE <differs>" : "");
     kw_sql_verbatim(words, "row", change == KW_CHANGE_DELETE ? "OLD" : "NEW");
     for (size_t i = 0; i < input->column_count; i++) {
         if (i + 1 < input->column_count) {
@@ -78,7 +87,7 @@ static void log_row(kw_sql_words *words, const kw_sqlite_input *input, kw_change
             kw_sql_format(words, "kind", "%d", change);
         }
         kw_sql_identifier(words, "logged", input->columns[i]);
-        kw_sql_expand(words, "entry", entry_sql);
+        kw_sql_expand(words, "entry", quick ? quick_entry_sql : entry_sql);
         kw_sql_expand(words, "body", "<body><entry>");
     }
 }
@@ -94,11 +103,9 @@ const char *kw_sqlite_trigger_definition(kw_sql_words *words, const kw_sqlite_in
     if (event == KW_SQLITE_ON_UPDATE) {
         kw_sql_list(words, "differs", input->columns, input->column_count,
                     "OLD.<column> IS NOT NEW.<column> COLLATE BINARY", " OR ");
-        kw_sql_expand(words, "when", "\n  WHERE <differs>");
-        log_row(words, input, KW_CHANGE_DELETE);
+        log_row(words, input, KW_CHANGE_DELETE, true);
     }
-    kw_sql_verbatim(words, "when", "");
-    log_row(words, input, event == KW_SQLITE_ON_DELETE ? KW_CHANGE_DELETE : KW_CHANGE_WRITE);
+    log_row(words, input, event == KW_SQLITE_ON_DELETE ? KW_CHANGE_DELETE : KW_CHANGE_WRITE, false);
     return kw_sql_expand(words, NULL,
                          "CREATE TRIGGER <trigger> AFTER <event> ON <input> BEGIN<body>\nEND");
 }

@@ -366,7 +366,7 @@ static void the_second_stored_sample_opens(void **state) {
         .table = "shops", .column = "id", .query = "SELECT shop, id FROM items WHERE shop = $1"};
     options.depends_on_count = 1;
     set_cursor("sqlite2:0000000000000001:0000000000000065:000000000000000b",
-               ":3849fa0689170959:49782304588d3032");
+               ":b0a0da65328d63a4:02544c45e06f8529");
     open_feed();
     assert_changes("1:73:pen -1:73:ink 1:73:pen 1:83:cap");
 }

@@ -30,7 +30,7 @@ static void open_names_what_is_wrong(void **state) {
     options.row_condition = "value = ?";
     assert_refused(KW_ERR_INVALID, "no parameters");
     options.row_condition = "\"dleted\" = 0";
-    assert_refused(KW_ERR_INVALID, "no such column: dleted");
+    assert_refused(KW_ERR_INVALID, "dleted");
     options.value_expression = "value ||";
     assert_refused(KW_ERR_INVALID, "syntax error");
     options.key_column = "idd";

@@ -95,6 +95,11 @@ static key respell(key old) {
     append_text(&made, PICK(before));
     append(&made, old.text, old.length);
     append_text(&made, PICK(after));
+    if (below(16) == 0) { /* where newer versions of SQLite stop reading a number */
+        const key tail = random_text();
+        append(&made, "", 1);
+        append(&made, tail.text, tail.length);
+    }
     return made;
 }
 

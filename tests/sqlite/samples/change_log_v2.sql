@@ -4,9 +4,9 @@ CREATE TABLE shops(id INTEGER PRIMARY KEY);
 CREATE TABLE "keyweir:items:shop,id"(seq INTEGER PRIMARY KEY, tag INTEGER, at INTEGER, kind INTEGER, key);
 CREATE TRIGGER "keyweir:items:shop,id:insert" AFTER INSERT ON "items" BEGIN
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'more', NEW."shop";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'more', NEW."shop");
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 0, NEW."id";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 0, NEW."id");
 END;
 CREATE TRIGGER "keyweir:items:shop,id:update" AFTER UPDATE ON "items" BEGIN
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
@@ -16,30 +16,30 @@ CREATE TRIGGER "keyweir:items:shop,id:update" AFTER UPDATE ON "items" BEGIN
   SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 1, OLD."id"
   WHERE OLD."shop" IS NOT NEW."shop" COLLATE BINARY OR OLD."id" IS NOT NEW."id" COLLATE BINARY;
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'more', NEW."shop";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'more', NEW."shop");
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 0, NEW."id";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 0, NEW."id");
 END;
 CREATE TRIGGER "keyweir:items:shop,id:delete" AFTER DELETE ON "items" BEGIN
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'more', OLD."shop";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'more', OLD."shop");
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 1, OLD."id";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 1, OLD."id");
 END;
 CREATE TRIGGER "keyweir:items:shop,id:from shops(id):insert" AFTER INSERT ON "shops" BEGIN
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', NEW."id";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', NEW."id");
 END;
 CREATE TRIGGER "keyweir:items:shop,id:from shops(id):update" AFTER UPDATE ON "shops" BEGIN
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
   SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', OLD."id"
   WHERE OLD."id" IS NOT NEW."id" COLLATE BINARY;
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', NEW."id";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', NEW."id");
 END;
 CREATE TRIGGER "keyweir:items:shop,id:from shops(id):delete" AFTER DELETE ON "shops" BEGIN
   INSERT INTO "keyweir:items:shop,id"(tag, at, kind, key)
-  SELECT random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', OLD."id";
+  VALUES (random(), CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), 'from shops(id)', OLD."id");
 END;
 CREATE TRIGGER "keyweir-upkeep:items:shop,id" AFTER INSERT ON "keyweir:items:shop,id"
 WHEN NEW.seq % 16 = 0 OR NEW.at IS NULL BEGIN
