@@ -5,8 +5,11 @@
 
 #include "gate/snapshot.h"
 
-/* A turn ends if it is not renewed for this long. */
-#define KW_TURN_TTL KW_SECONDS(10)
+/* A turn ends if it is not renewed for this long. A short max_lag asks for a quick recovery, and
+ * says that the servers are quick to answer. */
+static inline kw_duration kw_turn_ttl(const kw_setup *setup) {
+    return 10 * kw_max(KW_MILLISECONDS(100), kw_min(setup->options.max_lag, KW_SECONDS(1)));
+}
 
 /* What can be told of the filter on offer without fetching it. */
 typedef struct kw_offer {

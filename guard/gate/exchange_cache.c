@@ -202,7 +202,7 @@ static kw_status write_lease(const kw_exchange *exchange, kw_cache_fn *verb) {
     kw_put_u64(lease, exchange->lease);
     kw_put_u64(lease + HOLDER_BYTES, (uint64_t)kw_now());
     entry_call call = {.request = {.value = {lease, sizeof lease},
-                                   .ttl = KW_TURN_TTL,
+                                   .ttl = kw_turn_ttl(exchange->setup),
                                    .expected = {lease, HOLDER_BYTES}}};
     return run(exchange, verb, "lease", &call, NULL);
 }

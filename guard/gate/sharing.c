@@ -3,11 +3,12 @@
 #include "base/counters.h"
 #include "gate/adoption.h"
 
-/* Guards that move to a new filter together let go of the old one's memory together. */
-#define LOOK_EVERY KW_SECONDS(5)
 #define WAITING_LOOK_EVERY KW_MILLISECONDS(50)
-/* Waiting ends when the holder of a turn has given no sign of life for this long. */
-#define LONGEST_SILENCE (KW_TURN_TTL + KW_TURN_TTL / 2)
+
+/* Guards that move to a new filter together let go of the old one's memory together. */
+static void plan_next_look(kw_sharing *sharing) {
+    sharing->look_at = kw_clock_now(&sharing->setup->clock) + kw_turn_ttl(sharing->setup) / 2;
+}
 
 static void add_exchange(kw_sharing *sharing, const kw_exchange_calls *calls) {
     sharing->exchanges[sharing->count++] = (kw_exchange){.calls = calls,
@@ -34,7 +35,7 @@ kw_status kw_sharing_start(kw_sharing *sharing, kw_setup *setup, kw_gate *gate,
     if (setup->options.cache != NULL && !(setup->cache.in_process && sharing->count > 0)) {
         add_exchange(sharing, kw_cache_exchange());
     }
-    sharing->look_at = kw_clock_now(&setup->clock) + LOOK_EVERY;
+    plan_next_look(sharing);
     return kw_turns_start(&sharing->turns, setup, scanner, error);
 }
 
@@ -148,7 +149,7 @@ static kw_status adopt_or_take_turn(kw_sharing *sharing, size_t index, uint64_t 
         if (heartbeat != last_heartbeat) {
             last_heartbeat = heartbeat;
             heard_at = kw_clock_now(clock);
-        } else if (kw_clock_now(clock) - heard_at >= LONGEST_SILENCE) {
+        } else if (kw_clock_now(clock) - heard_at >= kw_turn_ttl(sharing->setup) * 3 / 2) {
             return KW_ABSENT;
         }
         if (!keep_waiting(sharing, resets)) {
@@ -198,7 +199,7 @@ kw_status kw_sharing_obtain(kw_sharing *sharing, bool *scanned, kw_error *error)
         publish(sharing, lacking);
     }
     release_turns(sharing);
-    sharing->look_at = kw_clock_now(&sharing->setup->clock) + LOOK_EVERY;
+    plan_next_look(sharing);
     return status;
 }
 
@@ -236,6 +237,6 @@ bool kw_sharing_look(kw_sharing *sharing, bool may_adopt) {
     withdraw_if_discarded(sharing);
     const bool adopted =
         may_adopt && kw_trust_has_position(&sharing->gate->trust) && adopt_if_newer(sharing);
-    sharing->look_at = kw_clock_now(&sharing->setup->clock) + LOOK_EVERY;
+    plan_next_look(sharing);
     return adopted;
 }

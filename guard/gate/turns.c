@@ -1,6 +1,5 @@
 #include "gate/turns.h"
 
-#define RENEW_EVERY (KW_TURN_TTL / 4)
 /* A builder that gets nowhere for this long, or is paused, lets another guard have its turn. */
 #define LONGEST_STALL KW_MINUTES(2)
 
@@ -20,7 +19,7 @@ static void *run(void *argument) {
             (void)kw_monitor_wait(&turns->monitor, kw_clock_wake_time(clock, renew_at));
             continue;
         }
-        renew_at = now + RENEW_EVERY;
+        renew_at = now + kw_turn_ttl(turns->setup) / 4;
         if (kw_scanner_progress(turns->scanner) != scanned) {
             scanned = kw_scanner_progress(turns->scanner);
             turns->progress_at = now;

@@ -18,7 +18,7 @@ struct injector {
     dice dice;
     void *target; /* what the faults act on */
     kw_duration longest_rest;
-    fault deck[8];
+    fault deck[12];
     size_t deck_size;
     _Atomic bool dealt_whole_deck;
 };

@@ -36,16 +36,20 @@ static kw_guard_options choose_options(instance *self, const adapters *parts, di
     kw_guard_options options = guard_options(parts);
     options.context = self;
     options.log = log_line;
-    options.snapshot_path = self->seat->snapshot_path;
+    const uint32_t features = self->world->features;
+    options.share_filter = features & SHARING;
+    options.snapshot_path =
+        (features & SHARING) != SHARE_BY_CACHE ? self->seat->snapshot_path : NULL;
+    options.audit_every = features & AUDITS ? KW_MILLISECONDS(5) : 0;
     options.open_without_filter = one_in(dice, 6);
-    options.error_rate = error_rates[seat];
+    options.error_rate = error_rates[options.share_filter ? 1 : seat];
     options.rebuild_every = KW_MILLISECONDS(rebuild_milliseconds[seat]);
     options.early_rebuild_gap = options.rebuild_every / 2;
     options.max_lag = MAX_LAG;
     options.max_clock_skew = KW_MILLISECONDS(5);
     options.value_ttl = KW_SECONDS(3);
     options.stale_ttl = one_in(dice, 2) ? KW_SECONDS(1) : 0;
-    options.null_marker_ttl = self->world->features & NULL_MARKERS ? KW_SECONDS(3) : 0;
+    options.null_marker_ttl = features & NULL_MARKERS ? KW_SECONDS(3) : 0;
     options.local_cache = self->local_cache;
     options.max_miss_bytes = options.max_dirty_bytes = 64 << 10;
     options.max_loads = 2 + roll(dice, 6);
@@ -93,6 +97,7 @@ static void watch_stats(const instance *self) {
     _Atomic uint64_t *counts = self->world->tally.of;
     kw_stats before = KW_STATS_INIT;
     bool warm = false;
+    uint64_t adoptions = 0;
     for (; !self->seat->told_to_close; usleep(5000)) {
         kw_stats now = KW_STATS_INIT;
         kw_error error;
@@ -100,10 +105,17 @@ static void watch_stats(const instance *self) {
             die("kw_guard_stats: %s", error.message);
         }
         counts[REBUILDS] += now.rebuilds - before.rebuilds;
+        /* A scan is counted a moment before its rebuild, so the difference can be one short. */
+        for (; adoptions + now.scans < now.rebuilds; adoptions++) {
+            counts[ADOPTIONS]++;
+        }
+        counts[UNUSABLE_FILTERS] += now.snapshot_errors - before.snapshot_errors;
+        counts[AUDITED] += now.audits - before.audits;
         counts[FAILED_REBUILDS] += now.rebuild_errors - before.rebuild_errors;
         /* With a stream, a writer that dies or dawdles before it publishes does hide its row. */
-        if (now.hidden_rows > 0 && !self->world->backends.stream_feed) {
-            note(self->world, "VIOLATION: guard %u claims a hidden row", self->guard_number);
+        if (now.hidden_rows + now.stale_values > 0 && !self->world->backends.stream_feed) {
+            note(self->world, "VIOLATION: guard %u claims a hidden row or a wrong value",
+                 self->guard_number);
             self->world->violated = true;
         }
         counts[GAPS] += now.gaps - before.gaps;

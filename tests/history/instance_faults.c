@@ -130,8 +130,56 @@ static void await_failed_rebuild(injector *injector) {
     let_it_last(injector);
 }
 
+/* Where guards share a filter, any one of them may get by without scanning. */
 static void fail_scans(injector *injector) {
+    world *world = injector->world;
+    const bool sharing = world->features & SHARING;
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        world->seats[seat].broken[BREAK_SCANS] += sharing;
+    }
     with_breakage(injector, BREAK_SCANS, await_failed_rebuild);
+    for (uint32_t seat = 0; seat < INSTANCES; seat++) {
+        world->seats[seat].broken[BREAK_SCANS] -= sharing;
+    }
+}
+
+static void kill_builder(injector *injector) {
+    world *world = injector->world;
+    await_all_serving(injector);
+    world->hold_next_scan = true;
+    AWAIT(world->held_builder != 0);
+    const uint32_t victim = world->held_builder - 1;
+    kill_between_transactions(injector, victim);
+    world->held_builder = 0;
+    bring_back(injector, victim);
+}
+
+/* The damaged copy takes the file's place, since guards have the original mapped. */
+static void damage_file(injector *injector, const char *path) {
+    static uint8_t bytes[1 << 20];
+    char copy[340];
+    snprintf(copy, sizeof copy, "%s.damaged", path);
+    FILE *from = fopen(path, "rbe");
+    if (from == NULL) {
+        return;
+    }
+    const size_t length = fread(bytes, 1, sizeof bytes, from);
+    fclose(from);
+    bytes[roll(&injector->dice, (uint32_t)length)] ^= 0xff;
+    FILE *to = fopen(copy, "wbe");
+    if (to == NULL || fwrite(bytes, 1, length, to) != length || fclose(to) != 0 ||
+        rename(copy, path) != 0) {
+        die("%s: %m", copy);
+    }
+}
+
+static void spoil_shared_filter(injector *injector) {
+    world *world = injector->world;
+    const uint64_t enough = world->tally.of[UNUSABLE_FILTERS] + 4;
+    world->spoil_pieces = true;
+    AWAIT((damage_file(injector, world->seats[0].snapshot_path),
+           world->tally.of[UNUSABLE_FILTERS] >= enough));
+    world->spoil_pieces = false;
 }
 
 static void fail_removes(injector *injector) {
@@ -155,10 +203,17 @@ void *run_instance_faults(void *argument) {
     injector_add(injector, SCANS_FAILING, fail_scans);
     injector_add(injector, REMOVES_FAILING, fail_removes);
     injector_add(injector, FEED_CUT, cut_feed);
+    const uint32_t features = injector->world->features;
+    if (features & SHARING) {
+        injector_add(injector, BUILDER_KILLED, kill_builder);
+        injector_add(injector, FILTER_SPOILED, spoil_shared_filter);
+    }
     for (int i = 0; i < INSTANCES; i++) {
+        /* Instances that share a file are on one host. With the cache too, they are on two. */
+        const int host = !(features & SHARE_BY_FILE) ? i : features & SHARE_BY_CACHE ? i / 2 : 0;
         seat *seat = &injector->world->seats[i];
         snprintf(seat->snapshot_path, sizeof seat->snapshot_path, "%s/filter-%d",
-                 injector->world->directory, i);
+                 injector->world->directory, host);
     }
 
     start_all(injector);

@@ -16,14 +16,16 @@ enum {
 };
 
 static const setup setups[] = {
-    {"sqlite-redis", DATABASE_SQLITE, CACHE_REDIS, false, NULL_MARKERS},
-    {"sqlite-memcached", DATABASE_SQLITE_NOCASE, CACHE_MEMCACHED, false, LOCAL_TIER},
-    {"sqlite-memory", DATABASE_SQLITE, CACHE_MEMORY, false, 0},
-    {"sqlite-stream", DATABASE_SQLITE_NOCASE, CACHE_REDIS, true, 0},
+    {"sqlite-redis", DATABASE_SQLITE, CACHE_REDIS, false, NULL_MARKERS | AUDITS},
+    {"sqlite-memcached", DATABASE_SQLITE_NOCASE, CACHE_MEMCACHED, false,
+     LOCAL_TIER | SHARE_BY_CACHE},
+    {"sqlite-memory", DATABASE_SQLITE, CACHE_MEMORY, false, SHARE_BY_FILE | AUDITS},
+    {"sqlite-stream", DATABASE_SQLITE_NOCASE, CACHE_REDIS, true, SHARE_BY_CACHE},
     {"sqlite-cluster-stream", DATABASE_SQLITE, CACHE_CLUSTER, true, 0},
     {"postgres-sentinel-stream", DATABASE_POSTGRES, CACHE_SENTINEL, true, 0},
-    {"postgres-redis", DATABASE_POSTGRES, CACHE_REDIS, false, LOCAL_TIER | NULL_MARKERS},
-    {"mysql-cluster", DATABASE_MYSQL, CACHE_CLUSTER, false, NULL_MARKERS},
+    {"postgres-redis", DATABASE_POSTGRES, CACHE_REDIS, false,
+     LOCAL_TIER | NULL_MARKERS | SHARING | AUDITS},
+    {"mysql-cluster", DATABASE_MYSQL, CACHE_CLUSTER, false, NULL_MARKERS | SHARE_BY_CACHE | AUDITS},
     {"mysql-sentinel", DATABASE_MYSQL_TEXT, CACHE_SENTINEL, false, LOCAL_TIER | NULL_MARKERS},
     {"sqlite-tls-stream", DATABASE_SQLITE, CACHE_REDIS_TLS, true, LOCAL_TIER}};
 enum { SETUPS = sizeof setups / sizeof setups[0] };

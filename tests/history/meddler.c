@@ -2,6 +2,7 @@
 
 #include "rows.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,8 @@ static struct {
     adapters real;
     world *world;
     seat *seat;
-    dice scan_dice, poll_dice;
+    dice scan_dice, poll_dice; /* the first also serves the rebuilder's calls to the cache */
+    caller auditor;
     bool poll_was_late;
     _Atomic uint32_t completed_scans;
     _Atomic uint32_t failures;
@@ -31,8 +33,12 @@ static void dawdle(dice *dice, uint32_t odds) {
     }
 }
 
+static caller *caller_of(const kw_load *load) {
+    return load->call_context != NULL ? load->call_context : &meddler.auditor;
+}
+
 static kw_status fail_load(kw_load *load, kw_error *error) {
-    caller *caller = load->call_context;
+    caller *caller = caller_of(load);
     if (caller->failure == 0) {
         caller->failure = ++meddler.failures;
     }
@@ -45,7 +51,7 @@ static kw_status fail_load(kw_load *load, kw_error *error) {
 }
 
 static kw_status load(void *context, kw_load *load, kw_error *error) {
-    caller *caller = load->call_context;
+    caller *caller = caller_of(load);
     kw_status status = is_broken(BREAK_LOADS) ? fail_load(load, error)
                                               : meddler.real.source->load(context, load, error);
     dawdle(&caller->dice, 24);
@@ -53,7 +59,7 @@ static kw_status load(void *context, kw_load *load, kw_error *error) {
 }
 
 static kw_status load_many(void *context, kw_load *const *loads, size_t count, kw_error *error) {
-    caller *caller = loads[0]->call_context;
+    caller *caller = caller_of(loads[0]);
     kw_status status = is_broken(BREAK_LOADS)
                            ? fail_load(loads[0], error)
                            : meddler.real.source->load_many(context, loads, count, error);
@@ -94,6 +100,10 @@ static void dawdle_after_scan(void) {
 }
 
 static kw_status scan(void *context, kw_scan *scan, kw_error *error) {
+    if (atomic_exchange(&meddler.world->hold_next_scan, false)) {
+        meddler.world->held_builder = (uint32_t)(meddler.seat - meddler.world->seats) + 1;
+        AWAIT(meddler.world->held_builder == 0);
+    }
     if (is_broken(BREAK_SCANS)) {
         doomed_scan doomed = {{sizeof(kw_scan), doomed_add, doomed_add_int64, doomed_cancelled},
                               scan,
@@ -104,6 +114,34 @@ static kw_status scan(void *context, kw_scan *scan, kw_error *error) {
     kw_status status = meddler.real.source->scan(context, scan, error);
     dawdle_after_scan();
     meddler.completed_scans += status == KW_OK;
+    return status;
+}
+
+/* A piece of a shared filter, whose key ends in a number, while a fault spoils those. */
+static bool is_doomed_piece(const kw_cache_request *request) {
+    const kw_bytes key = request->key;
+    return meddler.world->spoil_pieces && memmem(key.data, key.length, ":filter:", 8) != NULL &&
+           isdigit(((const unsigned char *)key.data)[key.length - 1]);
+}
+
+/* Each way of spoiling leaves the cache as a real fault would. */
+static kw_status add(void *context, kw_cache_request *request, kw_error *error) {
+    if (!is_doomed_piece(request)) {
+        return meddler.real.cache->add(context, request, error);
+    }
+    const uint32_t way = roll(&meddler.scan_dice, 3);
+    if (way < 2) { /* refused, or evicted at once */
+        return way == 0 ? kw_fail(error, KW_ERR_IO, "injected store failure") : KW_OK;
+    }
+    uint8_t *bytes = malloc(request->value.length);
+    if (bytes == NULL) {
+        die("out of memory");
+    }
+    kw_cache_request damaged = *request;
+    damaged.value.data = memcpy(bytes, request->value.data, request->value.length);
+    bytes[roll(&meddler.scan_dice, (uint32_t)request->value.length)] ^= 0xff;
+    const kw_status status = meddler.real.cache->add(context, &damaged, error);
+    free(bytes);
     return status;
 }
 
@@ -155,6 +193,7 @@ adapters meddle(const adapters *real, world *world, seat *seat, dice dice) {
     meddler.seat = seat;
     meddler.scan_dice = split_dice(&dice);
     meddler.poll_dice = split_dice(&dice);
+    meddler.auditor.dice = split_dice(&dice);
 
     static kw_source source;
     source = *real->source;
@@ -163,6 +202,7 @@ adapters meddle(const adapters *real, world *world, seat *seat, dice dice) {
     source.scan = scan;
     static kw_cache cache;
     cache = *real->cache;
+    cache.add = add;
     cache.remove = remove_one;
     cache.remove_many = cache.remove_many != NULL ? remove_many : NULL;
     static kw_feed feed;

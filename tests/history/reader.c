@@ -147,6 +147,10 @@ static void end_call(reader *reader, lookup *seen) {
     meddler_call_ended(&reader->caller, seen->ended);
 }
 
+static bool has_integer_keys(database_kind database) {
+    return database != DATABASE_SQLITE_NOCASE && database != DATABASE_MYSQL_TEXT;
+}
+
 static void read_one(reader *reader, uint32_t key, uint32_t flags, bool gate_only) {
     char text[KEY_SIZE];
     kw_bytes spelled = spell(reader, text, key);
@@ -154,9 +158,15 @@ static void read_one(reader *reader, uint32_t key, uint32_t flags, bool gate_onl
     kw_error error;
     kw_call call;
     lookup seen = begin_call(reader, &call, flags);
-    result.status =
-        gate_only ? kw_check(reader->guard, spelled.data, spelled.length, &call, &error)
-                  : kw_get(reader->guard, spelled.data, spelled.length, &call, &result, &error);
+    if (has_integer_keys(reader->world->backends.database) && one_in(&reader->caller.dice, 4)) {
+        result.status = gate_only ? kw_check_int64(reader->guard, key, &call, &error)
+                                  : kw_get_int64(reader->guard, key, &call, &result, &error);
+        reader->tally.of[BY_NUMBER]++;
+    } else {
+        result.status =
+            gate_only ? kw_check(reader->guard, spelled.data, spelled.length, &call, &error)
+                      : kw_get(reader->guard, spelled.data, spelled.length, &call, &result, &error);
+    }
     end_call(reader, &seen);
     seen.key = key;
     seen.gate_only = gate_only;

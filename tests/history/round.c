@@ -61,7 +61,10 @@ static const struct {
     uint32_t feature;
     tally_kind kind;
     uint64_t least;
-} signs[] = {{LOCAL_TIER, FOUND_LOCALLY, 1000}, {NULL_MARKERS, ABSENT_BY_MARKER, 20}};
+} signs[] = {{LOCAL_TIER, FOUND_LOCALLY, 1000},
+             {NULL_MARKERS, ABSENT_BY_MARKER, 20},
+             {SHARING, ADOPTIONS, 10},
+             {AUDITS, AUDITED, 20}};
 
 /* What the round has yet to see, or NULL. */
 static const char *lacking(void) {

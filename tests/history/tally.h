@@ -11,6 +11,7 @@
     X(LOOKUPS, 0, "lookups")                                                                       \
     X(BY_GET, 1000, "  by kw_get")                                                                 \
     X(BY_GET_MANY, 1000, "  by kw_get_many")                                                       \
+    X(BY_NUMBER, 0, "  by kw_get_int64 or kw_check_int64")                                         \
     X(BY_CHECK, 1000, "  by kw_check")                                                             \
     X(WITH_FRESH, 50, "  with KW_FRESH")                                                           \
     X(WITH_NOWAIT, 1000, "  with KW_NOWAIT")                                                       \
@@ -39,6 +40,9 @@
     X(GUARDS, 0, "guards opened")                                                                  \
     X(WARM_STARTS, 1, "  from a saved filter")                                                     \
     X(REBUILDS, 10, "  rebuilds")                                                                  \
+    X(ADOPTIONS, 0, "  of those, filters adopted from another guard")                              \
+    X(UNUSABLE_FILTERS, 0, "  stored filters that could not be written or used")                   \
+    X(AUDITED, 0, "  audits")                                                                      \
     X(FAILED_REBUILDS, 1, "  failed rebuilds")                                                     \
     X(LAPSES, 1, "  lapses of trust")                                                              \
     X(GAPS, 1, "  gaps")                                                                           \
@@ -47,6 +51,8 @@
     X(INSTANCE_KILLED, 0, "  instance killed and restarted")                                       \
     X(INSTANCE_RESTARTED, 0, "  instance closed and restarted")                                    \
     X(FLEET_KILLED, 0, "  all instances killed and restarted")                                     \
+    X(BUILDER_KILLED, 0, "  builder of a shared filter killed in its scan")                        \
+    X(FILTER_SPOILED, 0, "  shared filter evicted, damaged or not stored")                         \
     X(LOADS_FAILING, 0, "  loads failing")                                                         \
     X(SCANS_FAILING, 0, "  scans failing")                                                         \
     X(REMOVES_FAILING, 0, "  cache removes failing")                                               \

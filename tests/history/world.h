@@ -35,7 +35,14 @@ typedef struct seat {
 } seat;
 
 /* The guards' options that differ between set-ups. */
-enum { LOCAL_TIER = 1 << 0, NULL_MARKERS = 1 << 1 };
+enum {
+    LOCAL_TIER = 1 << 0,
+    NULL_MARKERS = 1 << 1,
+    AUDITS = 1 << 2,
+    SHARE_BY_FILE = 1 << 3,
+    SHARE_BY_CACHE = 1 << 4,
+    SHARING = SHARE_BY_FILE | SHARE_BY_CACHE
+};
 
 typedef struct world {
     backends backends;
@@ -45,6 +52,9 @@ typedef struct world {
     _Atomic bool over;
     _Atomic bool violated;
     _Atomic uint32_t frontier;
+    _Atomic bool spoil_pieces;     /* of a filter that is shared through the cache */
+    _Atomic bool hold_next_scan;   /* until its instance is killed */
+    _Atomic uint32_t held_builder; /* that instance's seat, plus one */
     seat seats[INSTANCES];
     shared_tally tally;
     ledger ledger;
