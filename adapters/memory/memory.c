@@ -19,11 +19,11 @@
 #define LEAST_LENT_BYTES 2048
 
 typedef struct memory_cache {
+    kw_index index;
     kw_cache interface;
     uint64_t seed;
     size_t max_bytes;
     size_t max_entry_bytes; /* of key and value, in an otherwise empty cache */
-    kw_index index;
     kw_per_process write_lock;
     /* While a store or a remove is under way, one more than its process's generation. */
     _Atomic uint64_t writing;

@@ -4,14 +4,12 @@
 #define MAGIC UINT64_C(0x0165776bff)
 #define KIND_SHIFT 40
 
-enum { AT_EPOCH = 8, AT_SERIAL = 16, AT_STAMP = 24, AT_EXPIRES = 32 };
-
 void kw_header_write(uint8_t *bytes, const kw_header *header) {
     kw_put_u64(bytes, MAGIC | (uint64_t)header->kind << KIND_SHIFT);
-    kw_put_u64(bytes + AT_EPOCH, header->epoch);
-    kw_put_u64(bytes + AT_SERIAL, header->serial);
-    kw_put_u64(bytes + AT_STAMP, (uint64_t)header->stamp);
-    kw_put_u64(bytes + AT_EXPIRES, (uint64_t)header->expires);
+    kw_put_u64(bytes + KW_AT_EPOCH, header->epoch);
+    kw_put_u64(bytes + KW_AT_SERIAL, header->serial);
+    kw_put_u64(bytes + KW_AT_STAMP, (uint64_t)header->stamp);
+    kw_put_u64(bytes + KW_AT_EXPIRES, (uint64_t)header->expires);
 }
 
 bool kw_header_read(kw_bytes entry, kw_header *header) {
@@ -27,27 +25,13 @@ bool kw_header_read(kw_bytes entry, kw_header *header) {
     }
     *header = (kw_header){
         .kind = (kw_entry_kind)kind,
-        .epoch = kw_get_u64(bytes + AT_EPOCH),
-        .serial = kw_get_u64(bytes + AT_SERIAL),
-        .stamp = (int64_t)kw_get_u64(bytes + AT_STAMP),
-        .expires = (int64_t)kw_get_u64(bytes + AT_EXPIRES),
+        .epoch = kw_get_u64(bytes + KW_AT_EPOCH),
+        .serial = kw_get_u64(bytes + KW_AT_SERIAL),
+        .stamp = (int64_t)kw_get_u64(bytes + KW_AT_STAMP),
+        .expires = (int64_t)kw_get_u64(bytes + KW_AT_EXPIRES),
     };
     return header->stamp >= 0 && header->expires >= header->stamp &&
            (kind == KW_ENTRY_VALUE || entry.length == KW_HEADER_BYTES);
-}
-
-kw_entry *kw_entry_make(size_t room, kw_bytes content) {
-    kw_entry *entry =
-        content.length < SIZE_MAX / 2 ? malloc(sizeof *entry + room + content.length + 1) : NULL;
-    if (entry != NULL) {
-        atomic_init(&entry->references, 1);
-        entry->length = room + content.length;
-        entry->bytes = entry->own;
-        entry->give_back = NULL;
-        kw_bytes_copy(entry->own + room, content);
-        entry->own[entry->length] = '\0';
-    }
-    return entry;
 }
 
 kw_entry *kw_entry_borrow(const kw_loan *loan) {

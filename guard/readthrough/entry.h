@@ -11,6 +11,8 @@
 
 #define KW_HEADER_BYTES 40
 
+enum { KW_AT_EPOCH = 8, KW_AT_SERIAL = 16, KW_AT_STAMP = 24, KW_AT_EXPIRES = 32 };
+
 typedef enum kw_entry_kind {
     KW_ENTRY_VALUE = 1,
     KW_ENTRY_LEASE = 2,
@@ -40,8 +42,26 @@ void kw_header_write(uint8_t *bytes, const kw_header *header);
 /* False for anything that this release would not have written. */
 bool kw_header_read(kw_bytes entry, kw_header *header);
 
+/* Only the two times, of a value that is known to be ours. */
+static inline kw_header kw_header_times(const kw_entry *entry) {
+    return (kw_header){.stamp = (int64_t)kw_get_u64(entry->bytes + KW_AT_STAMP),
+                       .expires = (int64_t)kw_get_u64(entry->bytes + KW_AT_EXPIRES)};
+}
+
 /* A copy of `content`, after `room` bytes for a header. NULL without memory. */
-kw_entry *kw_entry_make(size_t room, kw_bytes content);
+static inline kw_entry *kw_entry_make(size_t room, kw_bytes content) {
+    kw_entry *entry =
+        content.length < SIZE_MAX / 2 ? malloc(sizeof *entry + room + content.length + 1) : NULL;
+    if (entry != NULL) {
+        atomic_init(&entry->references, 1);
+        entry->length = room + content.length;
+        entry->bytes = entry->own;
+        entry->give_back = NULL;
+        kw_bytes_copy(entry->own + room, content);
+        entry->own[entry->length] = '\0';
+    }
+    return entry;
+}
 
 /* Takes over the loan, and gives it back if there is no memory. */
 kw_entry *kw_entry_borrow(const kw_loan *loan);

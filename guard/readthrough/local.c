@@ -82,12 +82,11 @@ kw_entry_state kw_local_get(kw_local *local, kw_key key, kw_entry **entry) {
     if (loan.give_back != NULL) {
         get.entry = kw_entry_borrow(&loan);
     }
-    kw_header header;
-    const kw_entry_state state =
-        status == KW_OK && get.entry != NULL &&
-                kw_header_read((kw_bytes){get.entry->bytes, get.entry->length}, &header)
-            ? kw_state_of_value(local->setup, &header)
-            : KW_CACHED_NOTHING;
+    kw_entry_state state = KW_CACHED_NOTHING;
+    if (status == KW_OK && get.entry != NULL && get.entry->length >= KW_HEADER_BYTES) {
+        const kw_header times = kw_header_times(get.entry);
+        state = kw_state_of_value(local->setup, &times);
+    }
     if (state == KW_CACHED_NOTHING || state == KW_CACHED_INVALIDATED) {
         kw_entry_release(get.entry);
         get.entry = NULL;
@@ -113,8 +112,8 @@ void kw_local_put(kw_local *local, kw_key key, kw_sighting seen, const kw_entry 
     uint8_t room[LOCAL_KEY_BYTES];
     kw_cache_request request;
     prepare(&request, seen.epoch, key, room);
-    kw_header header;
-    if (entry != NULL && kw_header_read((kw_bytes){entry->bytes, entry->length}, &header)) {
+    if (entry != NULL) {
+        const kw_header header = kw_header_times(entry);
         request.value = (kw_bytes){entry->bytes, entry->length};
         request.ttl =
             kw_after(kw_time_left(local->setup, &header), local->setup->options.stale_ttl);
