@@ -24,7 +24,7 @@ static const struct {
     {"local-tier", {"--mode", "enforce", "--local-cache", "64M"}},
 };
 /* With no junk and the filter off, the service is plain cache-aside: one GET for each lookup. */
-enum { PLAIN = 0, LOCAL_TIER = 3 };
+enum { PLAIN = 0, GUARD = 2, LOCAL_TIER = 3 };
 #define SETUPS (sizeof setups / sizeof *setups)
 
 enum { RATE, P99, LOADS, MEMORY, WRONG, MEASURES };
@@ -84,22 +84,28 @@ static void flood(const site *at, int junk_percent, double figures[MEASURES]) {
     figures[MEMORY] = redis_mib(at);
 }
 
-static site open_site(const test_server *postgres, size_t setup) {
-    site at = {.redis = test_redis_start(NULL)};
+static site start_site(const test_server *postgres, test_server *redis, const char *products,
+                       const char *const flags[4]) {
+    site at = {.redis = redis};
     const int port = test_free_port();
     char address[32];
     (void)snprintf(address, sizeof address, "127.0.0.1:%d", port);
-    const char *const *flags = setups[setup].flags;
     const char *const arguments[] = {
-        PRODUCT_SERVICE, "--listen",    address,  "--db",   postgres->url, "--seed", "1000000",
+        PRODUCT_SERVICE, "--listen",    address,  "--db",   postgres->url, "--seed", products,
         "--cache",       at.redis->url, flags[0], flags[1], flags[2],      flags[3], NULL};
     at.service = test_program_start(arguments, port);
     while (service_stat(&at, "filter_trusted") == 0) {
         (void)usleep(100000);
     }
+    return at;
+}
+
+static site open_site(const test_server *postgres, size_t setup) {
+    const site at = start_site(postgres, test_redis_start(NULL), "1000000", setups[setup].flags);
     char command[128];
-    (void)snprintf(command, sizeof command, "curl -s 'http://%s/products/[1-%d]' >/dev/null",
-                   address, HOT_PRODUCTS);
+    (void)snprintf(command, sizeof command,
+                   "curl -s 'http://127.0.0.1:%d/products/[1-%d]' >/dev/null", at.service->port,
+                   HOT_PRODUCTS);
     (void)pclose(start_command(command));
     return at;
 }
@@ -135,10 +141,75 @@ static void measure(const site sites[SETUPS], int junk_percent) {
     }
 }
 
-void bench_service(void) {
-    if (bench_is_quick()) {
-        return;
+static double ask_postgres(const test_server *postgres, const char *query) {
+    char command[600];
+    (void)snprintf(command, sizeof command, "psql -XAtq '%s' -c \"%s\"", postgres->url, query);
+    FILE *reply = start_command(command);
+    char line[64] = "";
+    const double value = fgets(line, sizeof line, reply) != NULL ? strtod(line, NULL) : 0;
+    (void)pclose(reply);
+    return value;
+}
+
+static double fleet_stat(const site *fleet, size_t count, const char *name) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += service_stat(&fleet[i], name);
     }
+    return sum;
+}
+
+/* What so many instances cost the database and the cache, when idle and for each changed row. */
+static void measure_cost(const test_server *postgres, const site *fleet, size_t count) {
+    static const char transactions[] = "SELECT sum(xact_commit) FROM pg_stat_database";
+    enum { ROWS = 1000, IDLE_SECONDS = 5 };
+    (void)sleep(2); /* the server's counters run up to a second behind */
+    const double before = ask_postgres(postgres, transactions);
+    const kw_instant start = kw_now();
+    (void)sleep(IDLE_SECONDS);
+    const double made = ask_postgres(postgres, transactions) - before;
+    bench_figure("idle-transactions", made * 1e9 / (double)(kw_now() - start), "/s",
+                 bench_no_target());
+    /* Of each instance's connections, one is the service's own, for writes. */
+    const double connections = ask_postgres(postgres, "SELECT count(*) - 1 FROM pg_stat_activity"
+                                                      " WHERE backend_type = 'client backend'");
+    bench_figure("idle-connections", connections - (double)count, "", bench_no_target());
+
+    const double calls = fleet_stat(fleet, count, "cache_calls");
+    const double heard = fleet_stat(fleet, count, "feed_changes");
+    (void)ask_postgres(postgres, "UPDATE products SET price_cents = price_cents + 1");
+    while (fleet_stat(fleet, count, "feed_changes") < heard + (double)(ROWS * count) ||
+           fleet_stat(fleet, count, "dirty_keys") > 0) {
+        (void)usleep(100000);
+    }
+    bench_figure("log-reads-for-a-changed-row",
+                 (fleet_stat(fleet, count, "feed_changes") - heard) / ROWS, "", bench_no_target());
+    bench_figure("cache-removes-for-a-changed-row",
+                 (fleet_stat(fleet, count, "cache_calls") - calls) / ROWS, "", bench_no_target());
+}
+
+static void measure_fleets(void) {
+    enum { MOST = 16 };
+    test_server *postgres = test_postgres_start(NULL);
+    test_server *redis = test_redis_start(NULL);
+    site fleet[MOST];
+    size_t count = 0;
+    for (size_t wanted = 1; wanted <= MOST; wanted *= 4) {
+        for (; count < wanted; count++) {
+            fleet[count] = start_site(postgres, redis, "1000", setups[GUARD].flags);
+        }
+        if (bench_group("service/cost/%zu-instances", count)) {
+            measure_cost(postgres, fleet, count);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        test_server_stop(fleet[i].service);
+    }
+    test_server_stop(redis);
+    test_server_stop(postgres);
+}
+
+static void measure_floods(void) {
     test_server *postgres = test_postgres_start(NULL);
     site sites[SETUPS];
     for (size_t setup = 0; setup < SETUPS; setup++) {
@@ -155,4 +226,17 @@ void bench_service(void) {
         test_server_stop(sites[setup].redis);
     }
     test_server_stop(postgres);
+}
+
+void bench_service(void) {
+    if (bench_is_quick()) {
+        return;
+    }
+    if (bench_wants("service/0%%-junk") || bench_wants("service/50%%-junk") ||
+        bench_wants("service/99%%-junk")) {
+        measure_floods();
+    }
+    if (bench_wants("service/cost")) {
+        measure_fleets();
+    }
 }
