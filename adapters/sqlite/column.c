@@ -2,13 +2,12 @@
 
 #include "expression.h"
 
-enum { IS_ORDINARY, IS_STRICT, IS_UTF16, IS_BIG_ENDIAN, IS_DECLARED, IS_ROWID_NAME, HAS_KEY_INDEX };
+enum { IS_ORDINARY, IS_STRICT, IS_UTF16, IS_DECLARED, IS_ROWID_NAME, HAS_KEY_INDEX };
 
 static const char facts_sql[] =
     "SELECT type IN ('table', 'shadow'),\n"
     "  strict,\n"
     "  (SELECT encoding <> 'UTF-8' FROM pragma_encoding),\n"
-    "  (SELECT encoding = 'UTF-16be' FROM pragma_encoding),\n"
     "  EXISTS (SELECT 1 FROM pragma_table_xinfo(?1) WHERE name = ?2 COLLATE NOCASE),\n"
     "  ?2 IN ('rowid', 'oid', '_rowid_') AND NOT wr AND type <> 'view',\n"
     "  EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')\n"
@@ -47,11 +46,6 @@ kw_status kw_sqlite_find_columns(kw_sqlite_connection *connection, const kw_sqli
         *in_ordinary_table = status == KW_OK && sqlite3_column_int(facts, IS_ORDINARY);
     }
     return status;
-}
-
-static void read_encoding(sqlite3_stmt *facts, kw_sqlite_equality *equality) {
-    equality->utf16 = sqlite3_column_int(facts, IS_UTF16);
-    equality->big_endian = sqlite3_column_int(facts, IS_BIG_ENDIAN);
 }
 
 static bool mentions(const char *type, const char *pattern) {
@@ -118,7 +112,7 @@ static kw_status inspect_column(kw_sqlite_connection *connection, const kw_sqlit
     if (options->spell != NULL || rules->binding[part] != KW_SQLITE_BIND_TEXT) {
         return KW_OK;
     }
-    read_encoding(facts, equality);
+    equality->utf16 = sqlite3_column_int(facts, IS_UTF16);
     /* Every primary key but the rowid has an index. */
     if (!sqlite3_column_int(facts, IS_DECLARED) ||
         (in_primary_key && !sqlite3_column_int(facts, HAS_KEY_INDEX))) {
@@ -144,7 +138,7 @@ static kw_status inspect_expression(kw_sqlite_connection *connection, const kw_s
         if (expression.ignores_trailing_spaces) {
             equality->collation = KW_SQLITE_RTRIM;
         }
-        read_encoding(facts, equality);
+        equality->utf16 = sqlite3_column_int(facts, IS_UTF16);
         if (expression.custom_collation) {
             status = refuse(table, "it may use a collation that is not built in", "", error);
         }

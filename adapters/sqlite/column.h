@@ -24,7 +24,6 @@ typedef struct kw_sqlite_equality {
     kw_sqlite_numbers numbers;
     kw_sqlite_collation collation;
     bool utf16;
-    bool big_endian; /* where a NUL ends a number, the byte order can decide whether it is one */
 } kw_sqlite_equality;
 
 typedef struct kw_sqlite_key_rules {

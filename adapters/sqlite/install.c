@@ -49,7 +49,7 @@ static const char *missing_sql(kw_sql_words *words, const kw_sqlite_table *table
 static kw_status install_under_lock(kw_sqlite_connection *connection, const kw_sqlite_table *table,
                                     kw_error *error) {
     kw_sql_words words = kw_sql_words_within(&table->words);
-    kw_sqlite_state state;
+    kw_sqlite_state state = {0};
     kw_status status = kw_sqlite_begin_write(connection, error);
     if (status == KW_OK) {
         status = kw_sqlite_read_state(connection, table, NULL, &state, error);

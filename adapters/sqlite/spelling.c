@@ -21,10 +21,7 @@ static const char conversion_sql[] = "SELECT CAST(?1 AS REAL), ?1, CAST(?1 AS RE
 static int open_private_database(kw_sqlite_speller *speller) {
     int code = sqlite3_open_v2(":memory:", &speller->db, SQLITE_OPEN_READWRITE, NULL);
     if (code == SQLITE_OK && speller->equality.utf16) {
-        code = sqlite3_exec(speller->db,
-                            speller->equality.big_endian ? "PRAGMA encoding = 'UTF-16be'"
-                                                         : "PRAGMA encoding = 'UTF-16le'",
-                            NULL, NULL, NULL);
+        code = sqlite3_exec(speller->db, "PRAGMA encoding = 'UTF-16'", NULL, NULL, NULL);
     }
     if (code == SQLITE_OK) {
         code = sqlite3_prepare_v2(speller->db, conversion_sql, -1, &speller->conversion, NULL);
@@ -212,6 +209,13 @@ static kw_status spell_text(kw_sqlite_speller *speller, kw_bytes key, char *scra
             scratch[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] + ('a' - 'A') : text[i]);
         }
         memset(scratch + i, 0, key.length - i);
+        /* In UTF-16, only a character above U+00FF kept this from being a number. One must stay. */
+        kw_sqlite_number number;
+        if (speller->number_ends_at_nul && speller->equality.utf16 && key.length - i > 2 &&
+            speller->equality.numbers != KW_SQLITE_NO_NUMBERS &&
+            kw_sqlite_number_parse(&number, (kw_bytes){scratch, i})) {
+            (void)u8_uctomb((uint8_t *)scratch + i + 1, 0x100, 2);
+        }
         key.data = scratch;
     }
     *canonical = key;

@@ -11,13 +11,13 @@ static const struct {
     const char *definition;
     kw_sqlite_equality equality;
 } columns[] = {
-    {"(id INTEGER PRIMARY KEY)", {KW_SQLITE_ROWIDS, KW_SQLITE_BINARY, false, false}},
-    {"(id INT PRIMARY KEY) STRICT", {KW_SQLITE_INTEGERS, KW_SQLITE_BINARY, false, false}},
-    {"(id INT COLLATE NOCASE UNIQUE)", {KW_SQLITE_MIXED_NUMBERS, KW_SQLITE_NOCASE, false, false}},
-    {"(id REAL COLLATE RTRIM)", {KW_SQLITE_MIXED_NUMBERS, KW_SQLITE_RTRIM, false, false}},
-    {"(id TEXT COLLATE NOCASE)", {KW_SQLITE_NO_NUMBERS, KW_SQLITE_NOCASE, true, false}},
-    {"(id COLLATE RTRIM UNIQUE)", {KW_SQLITE_NO_NUMBERS, KW_SQLITE_RTRIM, true, false}},
-    {"(id NUMERIC)", {KW_SQLITE_MIXED_NUMBERS, KW_SQLITE_BINARY, true, false}},
+    {"(id INTEGER PRIMARY KEY)", {KW_SQLITE_ROWIDS, KW_SQLITE_BINARY, false}},
+    {"(id INT PRIMARY KEY) STRICT", {KW_SQLITE_INTEGERS, KW_SQLITE_BINARY, false}},
+    {"(id INT COLLATE NOCASE UNIQUE)", {KW_SQLITE_MIXED_NUMBERS, KW_SQLITE_NOCASE, false}},
+    {"(id REAL COLLATE RTRIM)", {KW_SQLITE_MIXED_NUMBERS, KW_SQLITE_RTRIM, false}},
+    {"(id TEXT COLLATE NOCASE)", {KW_SQLITE_NO_NUMBERS, KW_SQLITE_NOCASE, true}},
+    {"(id COLLATE RTRIM UNIQUE)", {KW_SQLITE_NO_NUMBERS, KW_SQLITE_RTRIM, true}},
+    {"(id NUMERIC)", {KW_SQLITE_MIXED_NUMBERS, KW_SQLITE_BINARY, true}},
 };
 
 enum { COLUMNS = sizeof columns / sizeof *columns };

@@ -23,8 +23,8 @@ static const char application_schema[] =
 static const char *const application_script[] = {
     "INSERT INTO items(value) VALUES ('a')",
     "INSERT INTO prices VALUES (last_insert_rowid(), 100) RETURNING *",
-    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 40)"
-    " INSERT INTO items(value) SELECT i FROM n",
+    ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 40)"
+     " INSERT INTO items(value) SELECT i FROM n"),
     "BEGIN",
     "SELECT count(*) FROM items",
     "UPDATE items SET value = value + 100 WHERE id > 520",

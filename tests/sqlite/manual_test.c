@@ -36,7 +36,7 @@ static void both_guards_follow_every_table(void **state) {
     products ids = {0};
     products slugs = {0};
     assert_ok(open_both(&ids, &slugs, db_path, cache, &error), &error);
-    assert_null(slugs.source->warning);
+    assert_true(slugs.source != NULL && slugs.source->warning == NULL);
 
     static const char *const steps[][3] = {
         {"INSERT INTO products VALUES (7, 'pen', 1)", "pen", "[\"pen\",null,null]"},
