@@ -32,12 +32,10 @@ static const char definitions_sql[] =
                             "CONCAT_WS(' ', COLLATION_NAME, GENERATION_EXPRESSION)")
     "FROM information_schema.COLUMNS\n"
     "WHERE TABLE_SCHEMA = <in schema> AND TABLE_NAME IN (<names>)\n"
-    "UNION ALL SELECT " ROW("cascade", "CONSTRAINT_SCHEMA", "TABLE_NAME", "CONSTRAINT_NAME",
+    "UNION ALL SELECT " ROW("rules", "CONSTRAINT_SCHEMA", "TABLE_NAME", "CONSTRAINT_NAME",
                             "DELETE_RULE", "UPDATE_RULE")
     "FROM information_schema.REFERENTIAL_CONSTRAINTS\n"
     "WHERE CONSTRAINT_SCHEMA = <in schema> AND TABLE_NAME IN (<names>)\n"
-    "  AND NOT (DELETE_RULE IN ('RESTRICT', 'NO ACTION')\n"
-    "       AND UPDATE_RULE IN ('RESTRICT', 'NO ACTION'))\n"
     "UNION ALL SELECT " ROW("link", "TABLE_SCHEMA", "TABLE_NAME", "CONSTRAINT_NAME", "COLUMN_NAME",
                             "CONCAT(REFERENCED_TABLE_SCHEMA, '/', REFERENCED_TABLE_NAME)")
     "FROM information_schema.KEY_COLUMN_USAGE\n"
@@ -158,11 +156,22 @@ const char *kw_my_catalog_server(MYSQL_RES *catalog) {
     return find(catalog, "server", &(kw_my_watched){.schema = "", .name = ""}, NULL)[DETAIL];
 }
 
+static bool acts(const char *rule) {
+    return strcmp(rule, "RESTRICT") != 0 && strcmp(rule, "NO ACTION") != 0;
+}
+
+/* MariaDB shows a foreign key's rules only to an account with a privilege on the whole database. */
+static bool hides_rules(MYSQL_RES *catalog, const kw_my_watched *table, char *const *link) {
+    return find(catalog, "rules", table, link[NAME]) == NULL;
+}
+
 /* Other triggers, and foreign keys that change no row, come and go without hiding a write. */
-static bool counts(char *const *row, const kw_my_watched *table, kw_my_depth depth) {
+static bool counts(MYSQL_RES *catalog, const kw_my_watched *table, char *const *row,
+                   kw_my_depth depth) {
     if (strcmp(row[KIND], "trigger") != 0) {
-        return strcmp(row[KIND], "link") != 0 &&
-               depth >= (strcmp(row[KIND], "id") == 0 ? KW_MY_TABLE_IDS : KW_MY_DEFINITIONS);
+        return depth >= (strcmp(row[KIND], "id") == 0 ? KW_MY_TABLE_IDS : KW_MY_DEFINITIONS) &&
+               (strcmp(row[KIND], "link") != 0 || hides_rules(catalog, table, row)) &&
+               (strcmp(row[KIND], "rules") != 0 || acts(row[DETAIL]) || acts(row[MORE]));
     }
     bool is_ours = false;
     for (size_t i = 0; i < KW_MY_TRIGGERS; i++) {
@@ -183,26 +192,21 @@ uint64_t kw_my_catalog_digest(MYSQL_RES *catalog, const kw_my_log *log, kw_my_de
                  field++) {
                 hash = XXH3_64bits_withSeed(row[field], strlen(row[field]), hash);
             }
-            digest += counts(row, &log->watched[i], depth) ? hash : 0;
+            digest += counts(catalog, &log->watched[i], row, depth) ? hash : 0;
         }
     }
     return digest;
 }
 
-static bool acts(const char *rule) {
-    return strcmp(rule, "RESTRICT") != 0 && strcmp(rule, "NO ACTION") != 0;
-}
-
-typedef enum cascade_effect {
-    SEEN_THROUGH_THE_PARENT,
-    CHANGES_VALUES,
-    CHANGES_ROWS
-} cascade_effect;
+typedef enum cascade_effect { HARMLESS, CHANGES_VALUES, CHANGES_ROWS } cascade_effect;
 
 /* A cascade fires no trigger. That does no harm where a dependency's rows follow the guarded row
  * that they belong to, whose own trigger logs the key. */
 static cascade_effect effect_of(MYSQL_RES *catalog, const kw_my_log *log,
                                 const kw_my_watched *table, char *const *cascade) {
+    if (!acts(cascade[DETAIL]) && !acts(cascade[MORE])) {
+        return HARMLESS;
+    }
     const size_t schema_length = strlen(log->table.schema);
     size_t columns = 0;
     bool from_guarded = table != log->watched;
@@ -217,7 +221,7 @@ static cascade_effect effect_of(MYSQL_RES *catalog, const kw_my_log *log,
             }
         }
     }
-    return from_guarded && columns == table->column_count ? SEEN_THROUGH_THE_PARENT
+    return from_guarded && columns == table->column_count ? HARMLESS
            : acts(cascade[DETAIL]) || columns > 0         ? CHANGES_ROWS
                                                           : CHANGES_VALUES;
 }
@@ -247,7 +251,16 @@ static kw_status check_table(MYSQL_RES *catalog, const kw_my_log *log, const kw_
                            table->columns[i]);
         }
     }
-    walk cascades = rows_of(catalog, "cascade", table);
+    walk links = rows_of(catalog, "link", table);
+    while ((row = next_row(&links)) != NULL) {
+        if (hides_rules(catalog, table, row)) {
+            return kw_fail(error, KW_ERR_UNSUPPORTED,
+                           "this account cannot see whether the foreign key %s of %s cascades; "
+                           "grant it REFERENCES on the whole database",
+                           row[NAME], table->quoted);
+        }
+    }
+    walk cascades = rows_of(catalog, "rules", table);
     while ((row = next_row(&cascades)) != NULL) {
         if (effect_of(catalog, log, table, row) == CHANGES_ROWS) {
             return kw_fail(error, KW_ERR_UNSUPPORTED,
@@ -314,7 +327,7 @@ void kw_my_catalog_list_unseen(MYSQL_RES *catalog, const kw_my_log *log, kw_feed
                                  "unnoticed by an account without the PROCESS privilege.",
                                  table->quoted);
         }
-        walk cascades = rows_of(catalog, "cascade", table);
+        walk cascades = rows_of(catalog, "rules", table);
         for (MYSQL_ROW row; (row = next_row(&cascades)) != NULL;) {
             if (effect_of(catalog, log, table, row) == CHANGES_VALUES) {
                 kw_sql_status_unseen(status,

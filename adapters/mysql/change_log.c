@@ -125,7 +125,8 @@ static void watch(kw_my_log *log, kw_my_watched *watched, const char *feed) {
     kw_sql_words_free(&words);
 }
 
-/* A server shows a table's triggers only to those who have the TRIGGER privilege on it. */
+/* A server shows a table's triggers only to those who have the TRIGGER privilege on it. MariaDB
+ * shows its foreign keys for any privilege on the database, and REFERENCES allows nothing else. */
 static const char *write_grants(kw_my_log *log) {
     kw_sql_words *words = &log->table.words;
     const char *account = log->table.grant_to;
@@ -144,6 +145,11 @@ static const char *write_grants(kw_my_log *log) {
                   "GRANT SELECT, INSERT, DELETE ON <batches> TO <grantee>");
     for (size_t i = 0; i < log->watched_count; i++) {
         kw_sql_verbatim(words, "granted", log->watched[i].quoted);
+        if (i == 0 || strcmp(log->watched[i].schema, log->table.schema) != 0) {
+            kw_sql_identifier(words, "its schema", log->watched[i].schema);
+            kw_sql_expand(words, "grants",
+                          "<grants>;\nGRANT REFERENCES ON <its schema>.* TO <grantee>");
+        }
         kw_sql_expand(words, "grants",
                       "<grants>;\nGRANT SELECT, TRIGGER ON <granted> TO <grantee>");
     }

@@ -304,6 +304,10 @@ bool kw_my_collation_expands(const kw_my_collation *collation) {
     return collation->family > SIMPLE;
 }
 
+bool kw_my_collation_pads(const kw_my_collation *collation) {
+    return collation->pads;
+}
+
 /* The next character's length, or a negative number if the bytes are none. */
 static int read_character(ucs4_t *character, const uint8_t *at, const uint8_t *end) {
     *character = *at;
@@ -347,7 +351,7 @@ kw_status kw_my_spell_text(void *context, kw_bytes key, char *scratch, kw_bytes 
     const kw_my_text_rules *rules = context;
     const kw_my_collation *collation = rules->collation;
     spelling spelled = {.text = scratch};
-    bool unsure = rules->is_unsure;
+    bool unsure = rules->doubt != NULL;
     const uint8_t *at = key.length > 0 ? key.data : (const uint8_t *)"";
     for (const uint8_t *const end = at + key.length; at < end;) {
         ucs4_t character;

@@ -17,8 +17,8 @@ typedef struct kw_my_text_rules {
     /* Where one character can equal several, an index finds no key that is longer than the column,
      * even if a stored one is equal to it. */
     size_t most_characters;
-    bool is_char;   /* CHAR, which drops trailing spaces whatever the collation says of them */
-    bool is_unsure; /* of every key */
+    bool is_char;      /* CHAR, which drops trailing spaces whatever the collation says of them */
+    const char *doubt; /* if it is unsure of every key, the end of a sentence that says why */
 } kw_my_text_rules;
 
 /* The sources of a process share one table for each collation and `version` of the server. */
@@ -35,6 +35,7 @@ kw_my_collation *kw_my_collation_build(const char *name, const kw_bytes *weights
 /* False if its rules are not known here, so that it is unsure of every key. */
 bool kw_my_collation_is_known(const kw_my_collation *collation);
 bool kw_my_collation_expands(const kw_my_collation *collation);
+bool kw_my_collation_pads(const kw_my_collation *collation);
 
 /* A kw_spell_fn, whose context is a kw_my_text_rules. */
 kw_status kw_my_spell_text(void *context, kw_bytes key, char *scratch, kw_bytes *canonical);

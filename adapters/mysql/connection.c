@@ -50,11 +50,22 @@ static sigset_t only_sigpipe(void) {
     return signals;
 }
 
+/* The library, if it is built on OpenSSL, does not clear the thread's queue of errors. One that a
+ * closed connection left there would make the next read on a sound connection fail. */
+extern void ERR_clear_error(void) __attribute__((weak));
+
+static void clear_tls_errors(void) {
+    if (ERR_clear_error != NULL) {
+        ERR_clear_error();
+    }
+}
+
 /* OpenSSL writes without MSG_NOSIGNAL, so the signal is held back while it may. */
 static void begin(exchange *self) {
     self->outer = current;
     current = self;
     if (self->connection->encrypted) {
+        clear_tls_errors();
         const sigset_t signals = only_sigpipe();
         (void)pthread_sigmask(SIG_BLOCK, &signals, &self->mask);
         self->blocks_sigpipe = sigismember(&self->mask, SIGPIPE) == 0;
@@ -63,6 +74,9 @@ static void begin(exchange *self) {
 
 static void end(const exchange *self) {
     current = self->outer;
+    if (self->connection->encrypted) {
+        clear_tls_errors();
+    }
     if (self->blocks_sigpipe) {
         const sigset_t signals = only_sigpipe();
         (void)sigtimedwait(&signals, NULL, &(struct timespec){0, 0});
@@ -312,7 +326,7 @@ static kw_status log_in(kw_my_connection *connection, kw_instant deadline, kw_er
 
 /* A server's defaults could otherwise cut a scan short, sort long keys by their beginnings, or keep
  * an old snapshot. Under READ COMMITTED the feed's writes lock no gaps, and so hold up no writer.
- * Its long lists of ids must stay lookups by key, which touch no uncommitted row. */
+ */
 // clang-format off
 static const char session_sql[] =
     "SET NAMES utf8mb4, SESSION\n"
@@ -322,8 +336,7 @@ static const char session_sql[] =
     "  sql_safe_updates = 0,\n"
     "  sql_big_selects = 1,\n"
     "  max_sort_length = 32768,\n"
-    "  innodb_lock_wait_timeout = 1\n"
-    "  /*M! , in_predicate_conversion_threshold = 0 */;\n"
+    "  innodb_lock_wait_timeout = 1;\n"
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;\n"
     "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('read_only', 'innodb_read_only', 'wsrep_on');\n"
     "SHOW GLOBAL STATUS WHERE Variable_name IN ('Slave_running', 'Slaves_running')";

@@ -12,9 +12,9 @@ enum { MOST_BATCH_BYTES = 1 << 20 };
 #define BRIEFLY "SET SESSION lock_wait_timeout = 1;\n"
 
 /* Batch N + 1 is made only by a guard that sees batch N, so batches commit in order. Of two that
- * try, the second inserts nothing, and therefore deletes nothing. The rows are named one by one,
- * since a range would wait for the uncommitted ones among them. All of it goes in one message, so a
- * client that stalls holds no lock. */
+ * try, the second inserts nothing, and therefore deletes nothing. A join looks the rows up one by
+ * one; for a long IN list MariaDB would scan the table, and wait for the uncommitted rows in it.
+ * All of it goes in one message, so a client that stalls holds no lock. */
 // clang-format off
 #define IS_OURS "EXISTS (SELECT 1 FROM <batches> WHERE batch = <last> + 1 AND nonce = <nonce>)"
 static const char seal_sql[] =
@@ -24,8 +24,10 @@ static const char seal_sql[] =
     "SELECT batch + 1, <nonce>, <incarnation>, UTC_TIMESTAMP(6), <everything>, <count>, <entries>\n"
     "FROM <batches>\n"
     "WHERE batch = <last> AND nonce = <last nonce>;\n"
-    "DELETE <changes> FROM <changes> FORCE INDEX (PRIMARY)\n"
-    "WHERE id IN (<ids>) AND " IS_OURS ";\n"
+    "DELETE <changes>\n"
+    "FROM JSON_TABLE('[<ids>]', '$[*]' COLUMNS (sealed BIGINT UNSIGNED PATH '$')) ids\n"
+    "STRAIGHT_JOIN <changes> FORCE INDEX (PRIMARY) ON id = sealed\n"
+    "WHERE " IS_OURS ";\n"
     "COMMIT;\n"
     "SELECT " IS_OURS;
 

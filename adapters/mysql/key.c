@@ -143,15 +143,31 @@ kw_status kw_my_key_describe(kw_my_key *key, const kw_my_table *table, kw_sql_wo
     return status == KW_OK ? kw_sql_words_check(words, error) : status;
 }
 
+/* Where one character can equal several, a server that compares a fixed number of characters tells
+ * "ß" from "ss". Both do so in a prefix index, and MariaDB in a CHAR column that does not pad. */
+static const char *doubt_about(const kw_my_part *part, const kw_my_key *key, bool is_mariadb) {
+    if (!kw_my_collation_is_known(part->collation)) {
+        return "; give the key a general_ci, unicode_ci, 0900_ai_ci, uca1400_ai_ci or bin "
+               "collation, or set kw_mysql_options.spell.";
+    }
+    if (!kw_my_collation_expands(part->collation)) {
+        return NULL;
+    }
+    if (key->has_prefix_index) {
+        return " over a prefix index; index the whole column.";
+    }
+    return is_mariadb && part->text.is_char && !kw_my_collation_pads(part->collation)
+               ? " in a CHAR column; make it a VARCHAR."
+               : NULL;
+}
+
 static kw_status prepare_text(kw_my_part *part, const kw_my_key *key, const kw_my_table *table,
                               kw_error *error) {
     const kw_status status = kw_my_collation_open(&part->collation, table->database, key->version,
                                                   part->charset, part->collation_name, error);
     if (status == KW_OK) {
-        /* A prefix index compares the first few characters, which differ between "ß" and "ss". */
         part->text.collation = part->collation;
-        part->text.is_unsure = !kw_my_collation_is_known(part->collation) ||
-                               (key->has_prefix_index && kw_my_collation_expands(part->collation));
+        part->text.doubt = doubt_about(part, key, kw_my_is_mariadb(table->database));
     }
     return status;
 }
@@ -188,16 +204,11 @@ void kw_my_key_close(kw_my_key *key) {
 const char *kw_my_key_slowness(const kw_my_key *key, kw_sql_words *words) {
     for (size_t i = 0; i < key->count; i++) {
         const kw_my_part *part = &key->parts[i];
-        if (part->text.is_unsure) {
-            const bool known = kw_my_collation_is_known(part->collation);
-            return kw_sql_format(
-                words, NULL,
-                "Every lookup goes to the database, past the filter and the cache, "
-                "because the collation %s cannot be reproduced%s",
-                part->collation_name,
-                known ? " over a prefix index; index the whole column."
-                      : "; give the key a general_ci, unicode_ci, 0900_ai_ci, uca1400_ai_ci or bin "
-                        "collation, or set kw_mysql_options.spell.");
+        if (part->text.doubt != NULL) {
+            return kw_sql_format(words, NULL,
+                                 "Every lookup goes to the database, past the filter and the "
+                                 "cache, because the collation %s cannot be reproduced%s",
+                                 part->collation_name, part->text.doubt);
         }
     }
     return NULL;

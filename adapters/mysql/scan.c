@@ -100,7 +100,7 @@ static kw_status look_again(kw_my_key *now, const kw_my_table *table, const kw_m
     for (size_t i = 0; i < now->count; i++) {
         const kw_my_part *part = &opened->parts[i];
         changed |= part->collation != NULL && kw_my_collation_expands(part->collation) &&
-                   !part->text.is_unsure &&
+                   part->text.doubt == NULL &&
                    (now->has_prefix_index ||
                     now->parts[i].text.most_characters < part->text.most_characters);
     }

@@ -155,7 +155,7 @@ static void name_source(mysql_source *self) {
         if (text->collation != NULL) {
             identity =
                 kw_sql_format(&table->words, NULL, "%s, %zu%s%s", identity, text->most_characters,
-                              text->is_char ? " fixed" : "", text->is_unsure ? " unsure" : "");
+                              text->is_char ? " fixed" : "", text->doubt != NULL ? " unsure" : "");
         }
     }
     self->source.identity = identity;

@@ -2,7 +2,7 @@
 
 #include "common/decimal.h"
 
-enum { UUID_DIGITS = 32, UUID_BYTES = 36, LONGEST_UUID = 47 };
+enum { UUID_DIGITS = 32, UUID_BYTES = 36 };
 
 static bool is_space(char byte) {
     return byte == ' ' || (byte >= '\t' && byte <= '\r');
@@ -34,8 +34,7 @@ kw_status kw_my_spell_integer(void *context, kw_bytes key, char *scratch, kw_byt
 kw_status kw_my_spell_uuid(void *context, kw_bytes key, char *scratch, kw_bytes *canonical) {
     (void)context;
     const char *text = key.data;
-    if (key.length < UUID_DIGITS || key.length > LONGEST_UUID || text[0] == '-' ||
-        text[key.length - 1] == '-') {
+    if (key.length < UUID_DIGITS || text[0] == '-' || text[key.length - 1] == '-') {
         return KW_ABSENT;
     }
     size_t length = 0;
@@ -44,7 +43,7 @@ kw_status kw_my_spell_uuid(void *context, kw_bytes key, char *scratch, kw_bytes 
         if (text[i] == '-') {
             continue;
         }
-        if (!kw_is_digit(text[i]) && (letter < 'a' || letter > 'f')) {
+        if (length == UUID_BYTES || (!kw_is_digit(text[i]) && (letter < 'a' || letter > 'f'))) {
             return KW_ABSENT;
         }
         if (length == 8 || length == 13 || length == 18 || length == 23) {

@@ -34,6 +34,11 @@ int stop_server(int failures) {
 int set_up(void **state) {
     (void)state;
     test_sql_reconnect(admin);
+    /* A test that failed may have left a transaction open. */
+    while (*sql("SELECT ID FROM information_schema.PROCESSLIST WHERE DB = 'shop' AND ID <> "
+                "CONNECTION_ID()") != '\0') {
+        (void)test_sql_try(admin, "KILL %ld", strtol(test_sql_value(admin), NULL, 10));
+    }
     sql("DROP DATABASE IF EXISTS other; DROP DATABASE shop; CREATE DATABASE shop; USE shop;"
         "DROP USER IF EXISTS guard");
     options = (kw_mysql_options){.size = sizeof options,
@@ -79,8 +84,10 @@ void install(void) {
 }
 
 void open_source(void) {
-    kw_source_close(source);
-    assert_ok(kw_mysql_source_open(&source, &options, &error), &error);
+    kw_source *earlier = source; /* it may hold a collation that need not be fetched again */
+    const kw_status status = kw_mysql_source_open(&source, &options, &error);
+    kw_source_close(earlier);
+    assert_ok(status, &error);
 }
 
 void open_feed(void) {

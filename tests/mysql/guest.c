@@ -1,0 +1,163 @@
+/* Neither the application that owns the database nor the process can tell that the feed is there.
+ */
+#include "database.h"
+
+#include <mysql.h>
+#include <signal.h>
+
+static const char *const script[] = {
+    "INSERT INTO items (value) VALUES ('a')",
+    "INSERT INTO items (value) VALUES ('b'), ('c')",
+    "INSERT INTO items VALUES (7, 'own id')",
+    "INSERT INTO prices (item) VALUES (LAST_INSERT_ID())",
+    "INSERT INTO items VALUES (7, 'twice')",
+    "INSERT IGNORE INTO items VALUES (7, 'twice'), (8, 'much too long for it')",
+    "INSERT INTO items VALUES (7, 'x') ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id), value = "
+    "'y'",
+    "REPLACE INTO items VALUES (8, 'new')",
+    "UPDATE items SET value = 'a' WHERE id >= 500",
+    "INSERT INTO items (value) SELECT value FROM items WHERE id < 500",
+    "SELECT SQL_CALC_FOUND_ROWS * FROM items LIMIT 1",
+    "UPDATE prices SET item = NULL",
+    "BEGIN",
+    "SAVEPOINT here",
+    "DELETE FROM items WHERE id > 500",
+    "ROLLBACK TO here",
+    "COMMIT",
+    "LOCK TABLES items WRITE",
+    "UPDATE items SET id = id + 1000 WHERE id = 7",
+    "UNLOCK TABLES",
+    "SET NAMES latin1, sql_mode = 'TRADITIONAL,ANSI', sql_safe_updates = 1",
+    "DELETE FROM items WHERE id = 8",
+    "SET sql_safe_updates = 0",
+    "ALTER TABLE items ADD extra INT, MODIFY id BIGINT UNSIGNED AUTO_INCREMENT",
+    "INSERT INTO items (value) VALUES ('wider')",
+    "ALTER TABLE items RENAME COLUMN id TO number",
+    "INSERT INTO items (value) VALUES ('renamed')",
+    "UPDATE items SET extra = 1",
+    "ALTER TABLE items RENAME COLUMN number TO id",
+    "RENAME TABLE items TO goods",
+    "DELETE FROM goods WHERE id = 500",
+    "RENAME TABLE goods TO items",
+    "SELECT * FROM items, prices",
+    "TRUNCATE prices",
+    "SHOW SESSION VARIABLES WHERE Variable_name LIKE 'sql%' OR Variable_name LIKE '%isolation'"
+    " OR Variable_name LIKE '%lock_wait%' OR Variable_name LIKE 'binlog_format'",
+    "DROP TABLE items, prices"};
+
+/* Runs the script as an account with no rights on the log. Free the transcript. */
+static char *transcribe(bool with_feed) {
+    set_up(NULL);
+    sql("CREATE TABLE items (id INT AUTO_INCREMENT PRIMARY KEY, value VARCHAR(9)) AUTO_INCREMENT = "
+        "500;"
+        "CREATE TABLE prices (id INT AUTO_INCREMENT PRIMARY KEY, item INT); CREATE TABLE goods (id "
+        "INT);"
+        "CREATE USER guard; GRANT ALL ON items TO guard; GRANT ALL ON prices TO guard;"
+        "GRANT ALL ON goods TO guard; DROP TABLE goods");
+    if (with_feed) {
+        options.depends_on = &(kw_dependency){.table = "prices", .column = "item"};
+        options.depends_on_count = 1;
+        install();
+        open_feed();
+    }
+    test_sql *session = test_sql_open(url_for("guard"));
+    MYSQL *mysql = test_sql_handle(session);
+    char *transcript = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&transcript, &size);
+    for (size_t i = 0; i < sizeof script / sizeof *script; i++) {
+        const bool done = test_sql_try(session, "%s", script[i]);
+        fprintf(stream, "%s\n%s%s\n", script[i], test_sql_rows(session),
+                done ? "" : test_sql_error(session));
+        fprintf(stream, "id %llu, warnings %u, %s\n", mysql_insert_id(mysql),
+                mysql_warning_count(mysql), mysql_info(mysql) != NULL ? mysql_info(mysql) : "");
+        test_sql_run(session,
+                     "SELECT ROW_COUNT(), LAST_INSERT_ID(), FOUND_ROWS(), @@warning_count");
+        fputs(test_sql_rows(session), stream);
+        if (with_feed) {
+            reader.timeout = KW_MILLISECONDS(200); /* one of these polls meets LOCK TABLES */
+            (void)record_poll(&reader, feed);
+        }
+    }
+    fclose(stream);
+    test_sql_close(session);
+    return transcript;
+}
+
+static void a_script_sees_the_same_with_and_without_the_feed(void **state) {
+    (void)state;
+    char *without = transcribe(false);
+    char *with = transcribe(true);
+    assert_contains(without, "id 500,");
+    assert_true(reader.keys.count > 0);
+    size_t same = 0;
+    while (with[same] != '\0' && with[same] == without[same]) {
+        same++;
+    }
+    if (with[same] != without[same]) {
+        same = same > 150 ? same - 150 : 0;
+        fail_msg("with:\n%.300s\nwithout:\n%.300s", with + same, without + same);
+    }
+    free(without);
+    free(with);
+}
+
+static void writers_do_not_wait_for_each_other_in_the_log(void **state) {
+    (void)state;
+    create_items("INT");
+    install();
+    open_feed();
+    test_sql *bulk = test_sql_open(server->url);
+    insert_range(-1, -1);
+    assert_delivers("-1");
+    test_sql_run(bulk, "SET unique_checks = 0, foreign_key_checks = 0; BEGIN;"
+                       "INSERT INTO items (id) SELECT n FROM help.numbers");
+    sql("SET innodb_lock_wait_timeout = 1");
+    insert_range(1000, 1000);
+    assert_delivers("1000");
+    test_sql_close(bulk);
+}
+
+static void a_renamed_column_is_a_change_of_everything(void **state) {
+    (void)state;
+    create_items("INT");
+    install();
+    open_feed();
+    sql("ALTER TABLE items RENAME COLUMN id TO number; INSERT INTO items VALUES (1, '');"
+        "ALTER TABLE items RENAME COLUMN number TO id");
+    assert_gap(&reader, feed);
+}
+
+static void a_statement_binlog_is_refused(void **state) {
+    (void)state;
+    create_items("INT");
+    sql("SET GLOBAL binlog_format = STATEMENT");
+    const kw_status status = kw_mysql_feed_install(&options, &error);
+    sql("SET GLOBAL binlog_format = DEFAULT");
+    assert_fails(status, KW_ERR_UNSUPPORTED, "binlog_format");
+}
+
+/* It must be the first use of the client library in the process. */
+static void sigpipe_stays_as_it_was(void **state) {
+    (void)state;
+    char url[64];
+    snprintf(url, sizeof url, "mysql://root@127.0.0.1:%d/shop", test_free_port());
+    options =
+        (kw_mysql_options){.size = sizeof options, .url = url, .table = "a", .key_column = "b"};
+    signal(SIGPIPE, SIG_DFL);
+    assert_int_equal(kw_mysql_source_open(&source, &options, &error), KW_ERR_IO);
+    assert_true(signal(SIGPIPE, SIG_DFL) == SIG_DFL);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest first[] = {cmocka_unit_test(sigpipe_stays_as_it_was)};
+    const int failures = cmocka_run_group_tests(first, NULL, NULL);
+    start_server(argc, argv, (const char *[]){"--log-bin=binlog", NULL});
+    const struct CMUnitTest tests[] = {
+        MYSQL_TEST(a_script_sees_the_same_with_and_without_the_feed),
+        MYSQL_TEST(writers_do_not_wait_for_each_other_in_the_log),
+        MYSQL_TEST(a_renamed_column_is_a_change_of_everything),
+        MYSQL_TEST(a_statement_binlog_is_refused),
+    };
+    return stop_server(failures + cmocka_run_group_tests(tests, NULL, NULL));
+}

@@ -1,0 +1,220 @@
+/* Installing, its SQL and grants, what it refuses, and the status that an operator sees. */
+#include "database.h"
+
+#include "../../adapters/mysql/batch.h"
+
+#include <pthread.h>
+
+static kw_feed_status status;
+
+static void read_status(void) {
+    status = (kw_feed_status)KW_FEED_STATUS_INIT;
+    assert_ok(kw_mysql_feed_status(&status, &options, &error), &error);
+}
+
+static kw_status try_feed(void) {
+    kw_feed_close(feed);
+    return kw_mysql_feed_open(&feed, &options, &error);
+}
+
+static FILE *open_client(const char *arguments) {
+    char command[512];
+    snprintf(command, sizeof command, "mariadb --no-defaults -h127.0.0.1 -P%d -uroot %s",
+             server->port, arguments);
+    FILE *client = popen(command, "w");
+    assert_non_null(client);
+    return client;
+}
+
+static void run_script(void) {
+    char *script = NULL;
+    assert_ok(kw_mysql_feed_sql(&script, &options, &error), &error);
+    FILE *client = open_client("");
+    fputs(script, client);
+    free(script);
+    assert_int_equal(pclose(client), 0);
+}
+
+static void the_script_installs_and_grants_all_that_a_guard_needs(void **state) {
+    (void)state;
+    create_items("INT");
+    sql("CREATE TABLE prices (item INT, FOREIGN KEY (item) REFERENCES items (id) ON DELETE "
+        "CASCADE);"
+        "CREATE USER guard IDENTIFIED BY 'p@ss'");
+    options.depends_on = &(kw_dependency){.table = "prices", .column = "item"};
+    options.depends_on_count = 1;
+    assert_fails(try_feed(), KW_ERR_IO, "not installed");
+    options.url = NULL;
+    options.schema = "shop";
+    options.grant_to = "guard@%";
+    run_script();
+    run_script();
+
+    options.grant_to = NULL;
+    options.url = url_for("guard:p%40ss");
+    options.keep_installed = true;
+    open_source();
+    open_feed();
+    insert_range(1, 1000);
+    sql("INSERT INTO prices VALUES (1)");
+    assert_caught_up(&reader, feed);
+    assert_int_equal(reader.keys.count, 1001);
+    assert_loads(source, "1", "");
+
+    setenv("MYSQL_PWD", "p@ss", 1);
+    options.url = url_for("guard");
+    read_status();
+    unsetenv("MYSQL_PWD");
+    assert_true(status.sound);
+    assert_int_equal(status.entries, 1001);
+    assert_string_equal(status.log, CHANGES);
+    assert_contains(status.unseen, "TRUNCATE of `shop`.`items`");
+
+    sql("CREATE TABLE parents (id INT PRIMARY KEY); ALTER TABLE prices ADD parent INT,"
+        " ADD FOREIGN KEY (parent) REFERENCES parents (id) ON DELETE CASCADE");
+    assert_int_equal(next_event(), KW_POLL_BROKEN);
+}
+
+static void missing_privileges_are_named(void **state) {
+    (void)state;
+    create_items("INT");
+    install();
+    sql("CREATE USER guard; GRANT SELECT ON shop.* TO guard");
+    options.url = url_for("guard");
+    assert_fails(try_feed(), KW_ERR_IO, "TRIGGER privilege");
+    sql("GRANT DROP ON shop.* TO guard");
+    assert_int_equal(kw_mysql_feed_uninstall(&options, &error), KW_ERR_IO);
+    insert_range(1, 1);
+    sql("GRANT TRIGGER ON items TO guard");
+    assert_fails(try_feed(), KW_ERR_IO, "INSERT command denied");
+    sql("GRANT INSERT, DELETE ON shop.* TO guard; ALTER TABLE items PARTITION BY HASH (id)");
+    assert_fails(try_feed(), KW_ERR_UNSUPPORTED, "PROCESS");
+}
+
+static void a_cascade_is_refused_even_if_the_account_cannot_see_it(void **state) {
+    (void)state;
+    create_items("INT");
+    install();
+    sql("CREATE TABLE parents (id INT PRIMARY KEY); CREATE USER guard; GRANT SELECT, TRIGGER ON "
+        "items TO guard;"
+        "ALTER TABLE items ADD FOREIGN KEY (id) REFERENCES parents (id) ON DELETE CASCADE");
+    options.url = url_for("guard");
+    assert_fails(try_feed(), KW_ERR_UNSUPPORTED, is_mariadb ? "grant it REFERENCES" : "CASCADE");
+}
+
+static void tables_that_triggers_cannot_follow_are_refused(void **state) {
+    (void)state;
+    const char *tables[][2] = {
+        {"(id INT PRIMARY KEY) ENGINE = MyISAM", "InnoDB"},
+        {"(id INT, p INT, FOREIGN KEY (p) REFERENCES parents (id) ON DELETE CASCADE)",
+         "ON DELETE CASCADE"},
+        {"(id INT, p INT, FOREIGN KEY (p) REFERENCES parents (id) ON DELETE SET NULL)",
+         "ON DELETE SET NULL"},
+        {"(id INT, FOREIGN KEY (id) REFERENCES parents (id) ON UPDATE CASCADE)",
+         "ON UPDATE CASCADE"}};
+    sql("CREATE TABLE parents (id INT PRIMARY KEY)");
+    assert_fails(kw_mysql_feed_install(&options, &error), KW_ERR_INVALID, "no table");
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        sql("CREATE TABLE items %s", tables[i][0]);
+        assert_fails(kw_mysql_feed_install(&options, &error), KW_ERR_UNSUPPORTED, tables[i][1]);
+        assert_fails(try_feed(), KW_ERR_UNSUPPORTED, tables[i][1]);
+        sql("DROP TABLE items");
+    }
+    assert_string_equal(sql("SHOW TABLES LIKE 'keyweir%%'"), "");
+}
+
+static void status_says_what_is_wrong_and_what_is_unseen(void **state) {
+    (void)state;
+    sql("CREATE TABLE parents (id INT PRIMARY KEY); CREATE TABLE items"
+        " (id INT, p INT, FOREIGN KEY (p) REFERENCES parents (id) ON UPDATE CASCADE)");
+    options.value_expression = "(SELECT COUNT(*) FROM parents)";
+    options.keep_installed = true;
+    read_status();
+    assert_false(status.sound);
+    assert_contains(status.problem, "not installed");
+    install();
+    read_status();
+    assert_true(status.sound);
+    assert_contains(status.unseen, "ON UPDATE CASCADE");
+    assert_contains(status.unseen, "reads parents");
+    assert_null(strstr(status.unseen, "TRUNCATE"));
+    sql("DROP TRIGGER " FEED "_delete; CREATE TRIGGER " FEED
+        "_delete AFTER DELETE ON items FOR EACH ROW DO 0");
+    read_status();
+    assert_contains(status.problem, FEED "_delete");
+    install();
+    sql("DROP TABLE " BATCHES);
+    read_status();
+    assert_contains(status.problem, BATCHES);
+}
+
+static void uninstall_leaves_nothing_and_spares_namesakes(void **state) {
+    (void)state;
+    create_items("INT");
+    sql("CREATE DATABASE other; CREATE TABLE other.items LIKE items");
+    install();
+    options.schema = "other";
+    install();
+    open_feed();
+    sql("RENAME TABLE items TO goods");
+    options.schema = NULL;
+    for (int i = 0; i < 2; i++) {
+        assert_ok(kw_mysql_feed_uninstall(&options, &error), &error);
+    }
+    sql("SHOW TABLES; SHOW TRIGGERS; INSERT INTO other.items VALUES (1, '')");
+    assert_string_equal(test_sql_rows(admin), "goods\n");
+    assert_delivers("1");
+}
+
+static void *install_alone(void *result) {
+    *(kw_status *)result = kw_mysql_feed_install(&options, NULL);
+    return NULL;
+}
+
+static void instances_may_install_at_once(void **state) {
+    (void)state;
+    create_items("INT");
+    pthread_t threads[6];
+    kw_status results[6];
+    for (int i = 0; i < 6; i++) {
+        assert_int_equal(pthread_create(&threads[i], NULL, install_alone, &results[i]), 0);
+    }
+    for (int i = 0; i < 6; i++) {
+        pthread_join(threads[i], NULL);
+    }
+    assert_memory_equal(results, (kw_status[6]){KW_OK}, sizeof results);
+    open_feed();
+}
+
+static void a_stored_log_and_cursor_can_be_read(void **state) {
+    (void)state;
+    assert_int_equal(pclose(open_client("shop <" SAMPLE)), 0);
+    assert_ok(try_feed(), &error);
+    assert_ok(record_poll(&reader, feed), &reader.error);
+    kw_my_cursor now;
+    assert_true(kw_my_cursor_read(&now, (kw_bytes){reader.cursor, reader.cursor_length}));
+    kw_my_cursor stored;
+    assert_true(kw_my_cursor_read(
+        &stored, (kw_bytes){"kwmysql1\143\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\322\4\0\0\0\0\0\0\0\0\0\0\0"
+                            "\0\0\0\0\0\0\0\0\0\0\0\245\247\265\300\44\21\343\351",
+                            KW_MY_CURSOR_BYTES}));
+    stored.incarnation = now.incarnation; /* the triggers have just been made anew */
+    kw_my_cursor_write((uint8_t *)reader.cursor, &stored);
+    assert_delivers("7", "8", "9");
+    assert_true(key_list_has(&reader.deleted, "8"));
+}
+
+int main(int argc, char **argv) {
+    start_server(argc, argv, NULL);
+    const struct CMUnitTest tests[] = {
+        MYSQL_TEST(the_script_installs_and_grants_all_that_a_guard_needs),
+        MYSQL_TEST(missing_privileges_are_named),
+        MYSQL_TEST(a_cascade_is_refused_even_if_the_account_cannot_see_it),
+        MYSQL_TEST(tables_that_triggers_cannot_follow_are_refused),
+        MYSQL_TEST(status_says_what_is_wrong_and_what_is_unseen),
+        MYSQL_TEST(uninstall_leaves_nothing_and_spares_namesakes),
+        MYSQL_TEST(instances_may_install_at_once),
+        MYSQL_TEST(a_stored_log_and_cursor_can_be_read),
+    };
+    return stop_server(cmocka_run_group_tests(tests, NULL, NULL));
+}
