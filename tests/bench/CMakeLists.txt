@@ -11,7 +11,7 @@ add_executable(bench EXCLUDE_FROM_ALL ${sources})
 keyweir_compile_settings(bench)
 target_link_libraries(bench PRIVATE
   keyweir::memory keyweir::redis keyweir::memcached keyweir::sqlite keyweir::postgres
-  test_support ${KEYWEIR_LIBBLOOM} PkgConfig::KEYWEIR_BENCH m)
+  keyweir::mysql test_support test_sql ${KEYWEIR_LIBBLOOM} PkgConfig::KEYWEIR_BENCH m)
 target_compile_definitions(bench PRIVATE
   BENCH_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}" PRODUCT_SERVICE="$<TARGET_FILE:product-service>")
 add_dependencies(bench product-service)

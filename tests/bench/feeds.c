@@ -2,10 +2,13 @@
  * pays. The guard has the memory cache, so every change is also marked dirty and removed. */
 #include "bench.h"
 #include "stage.h"
+#include "support/mariadb.h"
 #include "support/proxy.h"
 #include "support/servers.h"
+#include "support/sql.h"
 
 #include <keyweir/memory.h>
+#include <keyweir/mysql.h>
 #include <keyweir/postgres.h>
 #include <keyweir/redis.h>
 
@@ -13,6 +16,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -30,6 +34,7 @@ typedef struct field {
     uint32_t next_id;
     stage_table sqlite;
     PGconn *postgres;
+    test_sql *mysql;
 } field;
 
 static void write_sqlite(field *on, uint32_t first, uint32_t count) {
@@ -54,6 +59,14 @@ static void write_postgres(field *on, uint32_t first, uint32_t count) {
                    "INSERT INTO %s SELECT i, 'Product ' || i, 1 FROM generate_series(%u, %u) i",
                    on->table, first, first + count - 1);
     run_postgres(on, sql);
+}
+
+static void write_mysql(field *on, uint32_t first, uint32_t count) {
+    test_sql_run(on->mysql,
+                 count == 1
+                     ? "INSERT INTO %s VALUES (%u, 'Product', 1)"
+                     : "INSERT INTO %s SELECT %u + n, 'Product', 1 FROM numbers WHERE n < %u",
+                 on->table, first, count);
 }
 
 static void write_stream(field *on, uint32_t first, uint32_t count) {
@@ -110,14 +123,15 @@ static void measure_follower(field *on) {
     const unsigned seconds = bench_is_quick() ? 1 : 5;
     const double before = cpu_seconds();
     (void)sleep(seconds);
-    bench_figure("idle", 100 * (cpu_seconds() - before) / seconds, "% core", bench_at_most(0.5));
+    bench_figure("idle", 100 * (cpu_seconds() - before) / seconds, "% core",
+                 bench_at_most(on->mysql != NULL ? 1 : 0.5));
 
     double rates[5];
     const size_t rounds = bench_is_quick() ? 1 : 5;
     for (size_t i = 0; i < rounds; i++) {
         rates[i] = changes_per_second(on) / 1000;
     }
-    bench_samples("applied", rates, rounds, "k/s", bench_at_least(200));
+    bench_samples("applied", rates, rounds, "k/s", bench_at_least(on->mysql != NULL ? 100 : 200));
     kw_guard_close(on->guard);
     kw_cache_close(cache);
 }
@@ -270,6 +284,84 @@ static void measure_postgres(void) {
     test_server_stop(server);
 }
 
+static double cpu_seconds_of(const test_server *server) {
+    clockid_t clock = 0;
+    struct timespec used = {0, 0};
+    (void)clock_getcpuclockid(server->pid, &clock);
+    (void)clock_gettime(clock, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+static double mysql_figure(field *on, const char *name) {
+    test_sql_run(on->mysql, "SHOW GLOBAL STATUS LIKE '%s'", name);
+    return strtod(strchr(test_sql_rows(on->mysql), '|') + 1, NULL);
+}
+
+/* Each statement is a transaction of its own. */
+static void measure_idle_mysql(field *on, const test_server *server, int count) {
+    guarded tables[IDLE_TABLES];
+    for (int i = 0; i < count; i++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "idle_%d", i);
+        test_sql_run(on->mysql, "CREATE TABLE IF NOT EXISTS %s LIKE plain", name);
+        const kw_mysql_options options = {.size = sizeof options,
+                                          .url = server->url,
+                                          .table = name,
+                                          .key_column = "id",
+                                          .value_expression = "name",
+                                          .keep_installed = true,
+                                          .share_connections = count > 1};
+        kw_error error;
+        bench_check(kw_mysql_source_open(&tables[i].source, &options, &error), &error);
+        bench_check(kw_mysql_feed_open(&tables[i].feed, &options, &error), &error);
+        tables[i].guard =
+            stage_guard((kw_guard_options){.source = tables[i].source, .feed = tables[i].feed});
+    }
+    (void)sleep(1);
+    const unsigned seconds = bench_is_quick() ? 1 : 10;
+    const double statements = mysql_figure(on, "Questions");
+    const double cpu = cpu_seconds_of(server);
+    (void)sleep(seconds);
+    bench_figure("server", 100 * (cpu_seconds_of(server) - cpu) / seconds, "% core",
+                 bench_no_target());
+    bench_figure("transactions", (mysql_figure(on, "Questions") - statements - 1) / seconds, "/s",
+                 count > 1 ? bench_at_most(50) : bench_no_target());
+    bench_figure("connections", mysql_figure(on, "Threads_connected") - 1, "", bench_at_most(4));
+    for (int i = 0; i < count; i++) {
+        kw_guard_close(tables[i].guard);
+        kw_feed_close(tables[i].feed);
+        kw_source_close(tables[i].source);
+    }
+}
+
+static void measure_mysql(void) {
+    test_server *server =
+        test_mariadb_start((const char *[]){"--innodb-buffer-pool-size=256M", NULL});
+    field on = {.write = write_mysql, .mysql = test_sql_open(server->url)};
+    test_sql_run(on.mysql,
+                 "CREATE TABLE products(id BIGINT PRIMARY KEY, name TEXT, price_cents BIGINT);"
+                 "CREATE TABLE plain LIKE products; CREATE TABLE numbers(n INT PRIMARY KEY);"
+                 "INSERT INTO numbers WITH RECURSIVE up(n) AS"
+                 " (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n < 499)"
+                 " SELECT high.n * 500 + low.n FROM up high, up low");
+    if (bench_group("feed/mysql/1-idle-table")) {
+        measure_idle_mysql(&on, server, 1);
+    }
+    if (bench_group("feed/mysql/30-idle-tables/shared")) {
+        measure_idle_mysql(&on, server, IDLE_TABLES);
+    }
+    const kw_mysql_options options = {.size = sizeof options,
+                                      .url = server->url,
+                                      .table = "products",
+                                      .key_column = "id",
+                                      .keep_installed = true};
+    kw_error error;
+    bench_check(kw_mysql_feed_open(&on.feed, &options, &error), &error);
+    measure_database(&on, "mysql", bench_no_target());
+    test_sql_close(on.mysql);
+    test_server_stop(server);
+}
+
 static void measure_stream(void) {
     test_server *server = test_redis_start(NULL);
     field on = {.write = write_stream};
@@ -293,6 +385,9 @@ void bench_feeds(void) {
     }
     if (bench_wants("feed/postgres")) {
         measure_postgres();
+    }
+    if (bench_wants("feed/mysql")) {
+        measure_mysql();
     }
     if (bench_wants("feed/redis")) {
         measure_stream();

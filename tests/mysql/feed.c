@@ -350,6 +350,7 @@ static void a_bulk_change_is_mapped_in_parts(void **state) {
     /* Now in one batch, by a guard that has nothing to map. */
     sql("DELETE FROM stock");
     kw_feed *mapper = feed;
+    options.depends_on = NULL;
     options.depends_on_count = 0;
     feed = NULL;
     open_feed();
