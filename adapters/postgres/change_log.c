@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The upper halves of our advisory locks' keys. The lower half is the log's hash. */
@@ -71,7 +72,7 @@ static const char must_be_unlogged[] =
 /* A restore creates a table's primary key only after it has loaded every table. */
 enum {
     PROBLEM, PERMITTED, OUTDATED, HAS_OLD_TRIGGER, RESTORING, SCRIPT_RUNNING, UNLOGGED,
-    LIFE, LIFE_OF_ANY_VALUE, LIVES_OF_1_0
+    LIFE, LIFE_OF_ANY_VALUE, LIVES_OF_1_0, OBJECTS, VERSION
 };
 static const char inspect_sql[] =
     "SELECT <problem>,"
@@ -90,9 +91,12 @@ static const char inspect_sql[] =
     "    WHERE datname = current_database() AND application_name = 'psql'"
     "      AND backend_xid IS NOT NULL),"
     "  (SELECT bool_and(relpersistence = 'u') FROM <logs>),"
-    "  <life>,"
+    "  " KW_PG_HALF("<shape>") " || " KW_PG_HALF("<run>") ","
     "  " KW_PG_HALF("<shape of any value>") " || " KW_PG_HALF("<run>") ","
-    "  <lives of 1.0>";
+    "  <lives of 1.0>,"
+    "  objects,"
+    "  " KW_PG_VERSION("objects", "<run>")
+    " FROM (SELECT <roots> || 0::oid || <objects> OFFSET 0) found(objects)";
 
 /* Two kinds of open transaction have writes that the log lacks, and a scan would miss them too. One
  * found the log out of its trigger's reach. The other was prepared before a crash or a failover
@@ -176,12 +180,13 @@ static void write_sql(kw_pg_log *log) {
     define_problem(log);
     LIST_WATCHES(log, "shape", shape, " || ");
     LIST_WATCHES(log, "shape of any value", shape_of_any_value, "\n      || ");
+    LIST_WATCHES(log, "roots", root, " || ");
+    LIST_WATCHES(log, "objects", objects, " || ");
     LIST_WATCHES(log, "watches", name, "', '");
     LIST_WATCHES(log, "watched tables", quoted, ", ");
     LIST_WATCHES(log, "repair watches", repair, "");
     kw_sql_expand(words, "concerns us", "(via IS NULL OR via IN ('<watches>'))");
     kw_sql_verbatim(words, "run", "coalesce($1::text, " KW_PG_RUN ")");
-    kw_sql_expand(words, "life", KW_PG_HALF("<shape>") " || " KW_PG_HALF("<run>"));
     kw_pg_define_lives_of_1_0(words, options);
     kw_sql_verbatim(words, "publishes", options->publish_changes ? "true" : "false");
     log->inspect_sql = kw_sql_expand(words, NULL, inspect_sql);
@@ -217,11 +222,14 @@ static void note_break(kw_pg_inspection *found, const kw_pg_log *log, const char
 }
 
 static void read_inspection(kw_pg_inspection *found, const kw_pg_log *log, const PGresult *row) {
-    *found = (kw_pg_inspection){.outdated = kw_pg_is_true(row, 0, OUTDATED),
+    free(found->objects);
+    *found = (kw_pg_inspection){.objects = strdup(PQgetvalue(row, 0, OBJECTS)),
+                                .outdated = kw_pg_is_true(row, 0, OUTDATED),
                                 .has_old_trigger = kw_pg_is_true(row, 0, HAS_OLD_TRIGGER),
                                 .restoring = kw_pg_is_true(row, 0, RESTORING),
                                 .script_running = kw_pg_is_true(row, 0, SCRIPT_RUNNING),
                                 .unlogged = kw_pg_is_true(row, 0, UNLOGGED)};
+    (void)snprintf(found->version, sizeof found->version, "%s", PQgetvalue(row, 0, VERSION));
     (void)snprintf(found->life, KW_PG_LIFE_SIZE, "%s", PQgetvalue(row, 0, LIFE));
     (void)snprintf(found->life_of_any_value, KW_PG_LIFE_SIZE, "%s",
                    PQgetvalue(row, 0, LIFE_OF_ANY_VALUE));
@@ -252,6 +260,9 @@ kw_status kw_pg_log_inspect(const kw_pg_log *log, kw_pg_connection *connection, 
     }
     read_inspection(found, log, row);
     PQclear(row);
+    if (found->objects == NULL) {
+        return kw_sql_out_of_memory(error);
+    }
     if (found->problem[0] != '\0') {
         return KW_OK;
     }

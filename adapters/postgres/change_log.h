@@ -23,7 +23,6 @@ typedef struct kw_pg_log {
  *   <outdated>      whether install would upgrade the tables
  *   <has old trigger>   whether the trigger is that of release 1.0
  *   <run>           names this run of the server; a query may pass it as $1, if it knows it
- *   <life>          see below
  *   <concerns us>   whether a row of <changes> comes from one of these watches */
 kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, bool offline,
                          kw_pg_connection *connection, kw_error *error);
@@ -40,6 +39,26 @@ kw_status kw_pg_log_open(kw_pg_log *log, const kw_postgres_options *options, boo
 #define KW_PG_HALF(text)                                                                           \
     "left(encode(sha256(convert_to(" text ", getdatabaseencoding())), 'hex'), 16)"
 enum { KW_PG_HALF_LIFE = 16, KW_PG_LIFE_SIZE = 2 * KW_PG_HALF_LIFE + 1 };
+
+/* Working out a life takes the planner milliseconds, and behind a pooler no plan is kept. So a poll
+ * only reads the versions of the catalog's rows for the `objects` that an inspection found. They
+ * change whenever the life does, and also for harmless reasons, which the next inspection tells.
+ * The watched tables come first, up to a 0: their partitions' columns need no reading. */
+// clang-format off
+#define KW_PG_VERSION(objects, run) \
+    "concat((SELECT sum(hashtextextended(version, 0)) FROM (" \
+    "    SELECT concat(oid, ' ', xmin) FROM pg_class WHERE oid = ANY (" objects ")" \
+    "    UNION ALL SELECT concat(inhrelid, ' ', xmin) FROM pg_inherits" \
+    "      WHERE inhparent = ANY (" objects ")" \
+    "    UNION ALL SELECT concat(oid, ' ', xmin) FROM pg_trigger" \
+    "      WHERE tgrelid = ANY (" objects ")" \
+    "    UNION ALL SELECT concat(attrelid, ' ', attnum, ' ', xmin) FROM pg_attribute" \
+    "      WHERE attrelid = ANY ((" objects ")[:array_position(" objects ", 0)]) AND attnum > 0" \
+    "    UNION ALL SELECT concat(p.xmin, ' ', n.xmin, has_schema_privilege(proowner, n.oid, 'USAGE'))" \
+    "      FROM pg_proc p, pg_namespace n" \
+    "      WHERE p.oid = ANY (" objects ") AND n.oid = ANY (" objects ")" \
+    "  ) catalog(version)), ' ', " run ")"
+// clang-format on
 
 /* Plans made while the log was empty must suit a long one, and are kept. Marks and pruning need not
  * wait for a disk or a standby. */
@@ -58,6 +77,7 @@ static inline const char *kw_pg_known_run(const kw_pg_connection *connection) {
     return connection->run[0] != '\0' ? connection->run : NULL;
 }
 
+/* Start from a zeroed one, and free `objects` at the end. */
 typedef struct kw_pg_inspection {
     char problem[KW_MESSAGE_SIZE]; /* a whole message; empty if the feed can be read */
     bool broken;                   /* writes may be going unrecorded */
@@ -71,6 +91,8 @@ typedef struct kw_pg_inspection {
     char life[KW_PG_LIFE_SIZE];
     char life_of_any_value[KW_PG_LIFE_SIZE];
     char lives_of_1_0[2 * KW_PG_LIFE_SIZE]; /* with a space between them; or empty */
+    char *objects;
+    char version[160]; /* KW_PG_VERSION of them, in the snapshot that the life is from */
 } kw_pg_inspection;
 
 kw_status kw_pg_log_inspect(const kw_pg_log *log, kw_pg_connection *connection, kw_instant deadline,

@@ -1,12 +1,12 @@
 #include "database.h"
 
-#include "feed.h"
+#include "joint_poll.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* A poll that waits for one table's lock must not starve the others. */
-enum { SHARED_POLL_CONNECTIONS = 4, SHARED_IDLE_POLL_CONNECTIONS = 2 };
+enum { SHARED_POLL_CONNECTIONS = 3 };
 
 static void close_database(void *object) {
     kw_pg_database *database = object;
@@ -24,7 +24,7 @@ static kw_status open_database(void **object, void *argument, kw_error *error) {
         return kw_sql_out_of_memory(error);
     }
     memcpy(database->url, table->url, url_size);
-    database->feeds.look = kw_pg_feeds_look;
+    database->feeds.look = kw_pg_look_together;
     database->feeds.context = database;
 
     kw_pool_settings loads = kw_pg_pool_settings(database->url);
@@ -33,7 +33,6 @@ static kw_status open_database(void **object, void *argument, kw_error *error) {
     loads.max_idle = table->options.max_idle;
     loads.max_wait = table->options.max_wait;
     polls.max_connections = table->options.share_connections ? SHARED_POLL_CONNECTIONS : 1;
-    polls.max_idle = SHARED_IDLE_POLL_CONNECTIONS;
     kw_status status = kw_pool_open(&database->loads, &loads, error);
     if (status == KW_OK) {
         status = kw_pool_open(&database->polls, &polls, error);

@@ -1,10 +1,9 @@
-/* The feed. A poll says "caught up" only if the life that came with its page was found sound, and
- * goes on from the cursor's. */
-#include "feed.h"
-
+/* The feed. A poll says "caught up" only if the catalog is still as it was when the log was
+ * found sound, and the log's life goes on from the cursor's. */
 #include "database.h"
 #include "history.h"
 #include "install.h"
+#include "joint_poll.h"
 #include "page.h"
 #include "reads.h"
 #include "record.h"
@@ -21,7 +20,7 @@ typedef struct postgres_feed {
     kw_pg_history history;
     kw_pg_pager pager;
     kw_pg_database *database;
-    kw_poll_member member;
+    kw_pg_member member;
     bool is_sound; /* as `found` says, and nothing has failed since */
     kw_pg_inspection found;
     kw_instant next_repair;
@@ -72,22 +71,9 @@ static kw_status inspect(postgres_feed *self, kw_pg_connection *connection, kw_p
     return status;
 }
 
-/* A zeroed cursor gives a gap. Fails if the log is no longer the one that was inspected. */
 static kw_status read_page(postgres_feed *self, kw_pg_connection *connection,
                            const kw_pg_cursor *cursor, kw_poll *poll, kw_error *error) {
-    PGresult *page = NULL;
-    const kw_pg_query queries[] = {{.sql = KW_PG_POLL_SETTINGS_SQL, .frequent = true},
-                                   kw_pg_page_query(&self->pager, connection, cursor, &page)};
-    kw_status status = kw_pg_transact(connection, KW_PG_READ, queries, 2, poll->deadline, error);
-    if (status == KW_OK && strcmp(kw_pg_page_life(page, connection), self->found.life) != 0) {
-        status = kw_fail(error, KW_ERR_IO, "the definition of %s or its change log keeps changing",
-                         self->log.table.quoted);
-    }
-    if (status == KW_OK) {
-        status = kw_pg_page_deliver(&self->pager, connection, page, cursor, poll, error);
-    }
-    PQclear(page);
-    return status;
+    return kw_pg_page_read(&self->pager, connection, &self->found, cursor, poll, error);
 }
 
 static kw_status start(postgres_feed *self, kw_pg_connection *connection, kw_poll *poll,
@@ -174,51 +160,8 @@ static kw_status poll_alone(void *context, kw_poll *poll, kw_error *error) {
 
 static kw_status poll_feed(void *context, kw_poll *poll, kw_error *error) {
     postgres_feed *self = context;
-    return kw_poll_together(&self->member, kw_pg_history_is_due(&self->history), poll, error);
-}
-
-typedef struct joint_poll {
-    kw_poll_member *const *members;
-    size_t count;
-    kw_instant deadline;
-} joint_poll;
-
-/* Reads every member's next page, in one transaction. */
-static kw_status look_on(void *argument, kw_pg_connection *connection, kw_error *error) {
-    const joint_poll *all = argument;
-    kw_sql_words memory = {0};
-    kw_pg_query *queries = kw_sql_allocate(&memory, (1 + all->count) * sizeof *queries);
-    PGresult **pages = (PGresult **)kw_sql_allocate(&memory, all->count * sizeof(PGresult *));
-    kw_pg_cursor *cursors = kw_sql_allocate(&memory, all->count * sizeof *cursors);
-    size_t count = 1;
-    for (size_t i = 0; i < all->count && !memory.failed; i++) {
-        const kw_poll_member *member = all->members[i];
-        const postgres_feed *self = member->context;
-        char *scratch = kw_sql_allocate(&memory, member->cursor.length);
-        if (scratch != NULL && kw_pg_cursor_read(&cursors[i], member->cursor, scratch)) {
-            queries[count++] = kw_pg_page_query(&self->pager, connection, &cursors[i], &pages[i]);
-        }
-    }
-    kw_status status = kw_sql_words_check(&memory, error);
-    if (status == KW_OK) {
-        queries[0] = (kw_pg_query){.sql = KW_PG_POLL_SETTINGS_SQL, .frequent = true};
-        status = kw_pg_transact(connection, KW_PG_READ, queries, count, all->deadline, error);
-    }
-    for (size_t i = 0; status == KW_OK && i < all->count; i++) {
-        all->members[i]->quiet =
-            pages[i] != NULL && kw_pg_page_is_empty(pages[i]) &&
-            strcmp(kw_pg_page_life(pages[i], connection), cursors[i].life) == 0;
-        PQclear(pages[i]);
-    }
-    kw_sql_words_free(&memory);
-    return status;
-}
-
-kw_status kw_pg_feeds_look(void *context, kw_poll_member *const *members, size_t count,
-                           kw_instant deadline) {
-    const kw_pg_database *database = context;
-    return kw_pg_use(database->polls, deadline, look_on, &(joint_poll){members, count, deadline},
-                     NULL);
+    return kw_poll_together(&self->member.shared, kw_pg_history_is_due(&self->history), poll,
+                            error);
 }
 
 typedef struct publication {
@@ -244,8 +187,9 @@ static kw_status publish(void *context, const kw_bytes *keys, size_t count, kw_c
 
 static void close_feed(void *context) {
     postgres_feed *self = context;
-    kw_poll_member_leave(&self->member);
+    kw_poll_member_leave(&self->member.shared);
     kw_shared_close(self->database);
+    free(self->found.objects);
     kw_sql_words_free(&self->log.table.words);
     free(self);
 }
@@ -293,6 +237,7 @@ static kw_status prepare(postgres_feed *self, kw_error *error) {
     kw_pg_table *table = &self->log.table;
     kw_pg_history_init(&self->history, &self->log);
     kw_pg_pager_init(&self->pager, &self->log);
+    kw_pg_member_init(&self->member, &self->log, &self->found);
     self->is_sound = true;
     self->feed = (kw_feed){.size = sizeof self->feed,
                            .context = self,
@@ -308,9 +253,9 @@ static kw_status prepare(postgres_feed *self, kw_error *error) {
     if (status != KW_OK) {
         return status;
     }
-    self->member.group = table->options.share_connections ? &self->database->feeds : NULL;
-    self->member.context = self;
-    self->member.own_poll = poll_alone;
+    self->member.shared.group = table->options.share_connections ? &self->database->feeds : NULL;
+    self->member.shared.context = self;
+    self->member.shared.own_poll = poll_alone;
     /* The first poll has little time, so a connection is made for it now. */
     return kw_pg_use(self->database->polls, kw_now() + KW_PG_SETUP_TIMEOUT, do_nothing, NULL,
                      error);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { PAGE_ROWS = 5000 };
+
 /* A write that changes more keys than this is a gap. */
 #define MOST_MAPPED_KEYS 1000000
 
@@ -14,7 +16,7 @@
  * after the row ($5, $6). They belong to transactions that were running then, or began later: two
  * index ranges, neither of which grows while a long transaction stays open. A log of release 1.0
  * has no `via`, so that name then finds the one of `given`. */
-enum { XID, ID, KEY, DELETED, VIA, EVERYTHING, LIFE, PRUNINGS, HEAD, LOST, RUN };
+enum { XID, ID, KEY, DELETED, VIA, EVERYTHING, VERSION, PRUNINGS, HEAD, LOST, RUN };
 static const char page_sql[] =
     "WITH given AS NOT MATERIALIZED ("
     "  SELECT $2::bigint AS prunings, $3::pg_snapshot AS seen,"
@@ -22,7 +24,8 @@ static const char page_sql[] =
     "    coalesce($5::xid8, '0') AS last_xid, coalesce($6::bigint, 0) AS last_id,"
     "    NULL::text AS via)"
     " SELECT NULL::xid8 AS xid, NULL::bigint AS id, NULL, NULL::boolean, NULL, NULL::boolean,"
-    "   <life>, coalesce(times, 0), pg_current_snapshot()::text,"
+    "   " KW_PG_VERSION("$8::oid[]", "<run>") ","
+    "   coalesce(times, 0), pg_current_snapshot()::text,"
     "   seen IS NULL OR pg_snapshot_xmax(seen) > pg_snapshot_xmax(pg_current_snapshot())"
     "     OR " KW_PG_PRUNED_PAST("prunings", "seen") ","
     "   <run>"
@@ -51,8 +54,7 @@ static const char mapping_sql[] =
 // clang-format on
 
 static void set_rows(kw_pg_pager *pager, int rows) {
-    pager->rows = rows < 1 ? 1 : rows > KW_PG_PAGE_ROWS ? KW_PG_PAGE_ROWS : rows;
-    (void)snprintf(pager->rows_text, sizeof pager->rows_text, "%d", pager->rows);
+    pager->rows = rows < 1 ? 1 : rows > PAGE_ROWS ? PAGE_ROWS : rows;
 }
 
 void kw_pg_pager_init(kw_pg_pager *pager, kw_pg_log *log) {
@@ -60,7 +62,7 @@ void kw_pg_pager_init(kw_pg_pager *pager, kw_pg_log *log) {
     const size_t count = log->table.options.key_parts;
     kw_sql_words *words = &log->table.words;
     pager->log = log;
-    set_rows(pager, KW_PG_PAGE_ROWS);
+    set_rows(pager, PAGE_ROWS);
     kw_sql_verbatim(words, "text", "key");
     kw_sql_expand(words, "readable", log->table.readable);
     pager->page_sql = kw_sql_expand(words, NULL, page_sql);
@@ -75,28 +77,6 @@ void kw_pg_pager_init(kw_pg_pager *pager, kw_pg_log *log) {
             pager->mapping_sql[i] = kw_sql_expand(words, NULL, mapping_sql);
         }
     }
-}
-
-kw_pg_query kw_pg_page_query(const kw_pg_pager *pager, const kw_pg_connection *connection,
-                             const kw_pg_cursor *cursor, PGresult **page) {
-    return (kw_pg_query){.sql = pager->page_sql,
-                         .frequent = true,
-                         .count = 7,
-                         .parameters = {kw_pg_known_run(connection), cursor->prunings, cursor->seen,
-                                        cursor->target, cursor->xid, cursor->id, pager->rows_text},
-                         .result = page};
-}
-
-/* Reading the run is slow on PostgreSQL 14, and only behind a pooler can it change. */
-const char *kw_pg_page_life(const PGresult *page, kw_pg_connection *connection) {
-    if (connection->direct) {
-        (void)snprintf(connection->run, sizeof connection->run, "%s", PQgetvalue(page, 0, RUN));
-    }
-    return PQgetvalue(page, 0, LIFE);
-}
-
-bool kw_pg_page_is_empty(const PGresult *page) {
-    return PQntuples(page) == 1 && !kw_pg_is_true(page, 0, LOST);
 }
 
 static bool is_gap(const PGresult *page) {
@@ -200,8 +180,9 @@ static kw_status deliver_rows(kw_pg_pager *pager, kw_pg_connection *connection,
     return status;
 }
 
-kw_status kw_pg_page_deliver(kw_pg_pager *pager, kw_pg_connection *connection, const PGresult *page,
-                             const kw_pg_cursor *cursor, kw_poll *poll, kw_error *error) {
+static kw_status deliver(kw_pg_pager *pager, kw_pg_connection *connection, const PGresult *page,
+                         const char *life, const kw_pg_cursor *cursor, kw_poll *poll,
+                         kw_error *error) {
     const int rows = PQntuples(page) - 1;
     const bool full = rows == pager->rows;
     const kw_instant began = kw_now();
@@ -215,15 +196,14 @@ kw_status kw_pg_page_deliver(kw_pg_pager *pager, kw_pg_connection *connection, c
     if (status != KW_OK) {
         return status;
     }
-    kw_pg_cursor next = {.life = PQgetvalue(page, 0, LIFE),
-                         .prunings = PQgetvalue(page, 0, PRUNINGS),
-                         .seen = PQgetvalue(page, 0, HEAD)};
+    kw_pg_cursor next = {
+        .life = life, .prunings = PQgetvalue(page, 0, PRUNINGS), .seen = PQgetvalue(page, 0, HEAD)};
     const char *target = cursor->target != NULL ? cursor->target : next.seen;
     if (gap) {
         poll->outcome = KW_POLL_GAP;
     } else if (full) {
         poll->outcome = KW_POLL_MORE;
-        next = (kw_pg_cursor){.life = next.life,
+        next = (kw_pg_cursor){.life = life,
                               .prunings = cursor->prunings,
                               .seen = cursor->seen,
                               .target = target,
@@ -235,4 +215,34 @@ kw_status kw_pg_page_deliver(kw_pg_pager *pager, kw_pg_connection *connection, c
         next.seen = target;
     }
     return kw_pg_cursor_advance(&next, poll, error);
+}
+
+kw_status kw_pg_page_read(kw_pg_pager *pager, kw_pg_connection *connection,
+                          const kw_pg_inspection *found, const kw_pg_cursor *cursor, kw_poll *poll,
+                          kw_error *error) {
+    char rows[12];
+    (void)snprintf(rows, sizeof rows, "%d", pager->rows);
+    PGresult *page = NULL;
+    const kw_pg_query queries[] = {
+        {.sql = KW_PG_POLL_SETTINGS_SQL, .frequent = true},
+        {.sql = pager->page_sql,
+         .frequent = true,
+         .count = 8,
+         .parameters = {kw_pg_known_run(connection), cursor->prunings, cursor->seen, cursor->target,
+                        cursor->xid, cursor->id, rows, found->objects},
+         .result = &page}};
+    kw_status status = kw_pg_transact(connection, KW_PG_READ, queries, 2, poll->deadline, error);
+    if (status == KW_OK && connection->direct) {
+        /* Reading the run is slow on PostgreSQL 14, and only behind a pooler can it change. */
+        (void)snprintf(connection->run, sizeof connection->run, "%s", PQgetvalue(page, 0, RUN));
+    }
+    if (status == KW_OK && strcmp(PQgetvalue(page, 0, VERSION), found->version) != 0) {
+        status = kw_fail(error, KW_ERR_IO, "the definition of %s or its change log keeps changing",
+                         pager->log->table.quoted);
+    }
+    if (status == KW_OK) {
+        status = deliver(pager, connection, page, found->life, cursor, poll, error);
+    }
+    PQclear(page);
+    return status;
 }

@@ -88,9 +88,10 @@ static kw_status describe_reads(kw_feed_status *report, kw_pg_log *log,
 
 static kw_status describe(kw_feed_status *report, kw_pg_log *log, kw_pg_connection *connection,
                           kw_error *error) {
-    kw_pg_inspection found;
+    kw_pg_inspection found = {0};
     kw_status status =
         kw_pg_log_inspect(log, connection, kw_now() + KW_PG_SETUP_TIMEOUT, &found, error);
+    free(found.objects);
     if (status != KW_OK) {
         return status;
     }

@@ -134,6 +134,11 @@ static const char shape[] =
     "      ), ' ' ORDER BY id) FROM <members>),\n"
     "      (SELECT string_agg(concat(intact, version), ' ' ORDER BY oid) FROM <rights>))";
 
+static const char objects[] =
+    "ARRAY(SELECT unnest(ARRAY[id, tgfoid])"
+    "   FROM <members> LEFT JOIN pg_trigger ON tgrelid = id AND tgname = '<watch>')"
+    " || ARRAY(SELECT oid FROM pg_namespace WHERE nspname = <watched schema name>)";
+
 static const char unfit[] =
     "(SELECT <prefix> || CASE\n"
     "      WHEN count(*) = 0 THEN 'there is no such table'\n"
@@ -324,6 +329,7 @@ void kw_pg_watch_define(kw_pg_watch *watch, kw_pg_table *table, const kw_depende
     *watch = (kw_pg_watch){.dependency = dependency};
     watch->name = keep(table, &words, "<watch>");
     watch->quoted = keep(table, &words, "<watched>");
+    watch->root = keep(table, &words, "ARRAY(SELECT id FROM <members> WHERE link IS NULL)");
     watch->unfit = keep(table, &words, unfit);
     watch->trouble = keep(table, &words, trouble);
     watch->repair = keep(table, &words, repair);
@@ -332,6 +338,7 @@ void kw_pg_watch_define(kw_pg_watch *watch, kw_pg_table *table, const kw_depende
         kw_sql_expand(&words, "roots", "<watched name>, <log names>");
         kw_sql_expand(&words, "members", members);
     }
+    watch->objects = keep(table, &words, objects);
     kw_sql_verbatim(&words, "column matters", "true");
     watch->shape_of_any_value = keep(table, &words, shape);
     define_column_matters(&words, options, name);

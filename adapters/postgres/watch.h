@@ -16,6 +16,8 @@ typedef struct kw_pg_watch {
     const char *trouble; /* why its writes may go unrecorded, or NULL; it begins with "its" */
     const char *shape;   /* changes whenever they may have, or the value has other columns */
     const char *shape_of_any_value; /* the same, for a value that reads every column */
+    const char *root;               /* an array with the table's oid */
+    const char *objects; /* an array with the oids of all else that the shape is made from */
 
     const char *repair; /* PL/pgSQL that mends the variable `trouble`, if it is this watch's */
 } kw_pg_watch;

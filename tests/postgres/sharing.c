@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { TABLES = 12 };
+enum { TABLES = 9 };
 
 static test_proxy *proxy;
 static kw_source *sources[TABLES];
@@ -74,6 +74,19 @@ static void tables_share_connections_and_a_poll(void **state) {
     assert_int_equal(drain_freshly(5), KW_POLL_CAUGHT_UP);
     assert_true(key_list_has(&readers[5].keys, "2"));
     assert_int_equal(drain_freshly(6), KW_POLL_GAP);
+
+    test_sql *slow = test_sql_open(server->url);
+    test_sql_run(slow, "BEGIN; INSERT INTO t7 VALUES (3)");
+    sql("INSERT INTO t7 VALUES (4); ALTER TABLE t8 DISABLE TRIGGER ALL");
+    assert_int_equal(drain_freshly(7), KW_POLL_CAUGHT_UP);
+    assert_int_equal(drain_freshly(8), KW_POLL_GAP);
+    test_sql_run(slow, "COMMIT");
+    test_sql_close(slow);
+    assert_int_equal(drain_freshly(7), KW_POLL_CAUGHT_UP);
+    assert_true(key_list_has(&readers[7].keys, "3"));
+    sql("INSERT INTO t2 VALUES (5); DO $$ BEGIN EXECUTE (SELECT 'DELETE FROM ' || relname"
+        " FROM pg_class WHERE relname LIKE 'keyweir_t2_%%_changes'); END $$");
+    assert_int_equal(drain_freshly(2), KW_POLL_GAP);
 
     sql("DO $$ BEGIN EXECUTE (SELECT 'DROP TABLE ' || relname FROM pg_class"
         " WHERE relname LIKE 'keyweir_t0_%%_changes'); END $$");
