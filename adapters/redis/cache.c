@@ -66,10 +66,10 @@ static void run_commands(kw_redis_cache *cache, const kw_redis_operation *kind,
 
 static void run_pipelined(kw_redis_cache *cache, const kw_redis_operation *kind,
                           kw_cache_request *const *requests, size_t count, outcome *batch) {
-    if (count == 1) {
+    if (count <= 1) {
         kw_redis_command command;
         kw_redis_wording text;
-        run_commands(cache, kind, requests, 1, &command, &text, batch);
+        run_commands(cache, kind, requests, count, &command, &text, batch);
         return;
     }
     kw_redis_command *const commands =

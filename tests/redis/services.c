@@ -125,7 +125,7 @@ static void the_documented_script_publishes_without_a_gap(void **state) {
     assert_caught_up(&reader, feed);
     publish_from_shell((const char *[]){"42", "a b:c", "", "café", NULL});
     publish(feed, "from C");
-    static char names[40][8];
+    static char names[40][16];
     const char *many[41] = {NULL};
     for (int i = 0; i < 40; i++) {
         snprintf(names[i], sizeof names[i], "k%d", i);

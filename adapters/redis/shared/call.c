@@ -219,14 +219,15 @@ static kw_status run_in_period(kw_redis_filter *filter, request *room, kw_shared
 kw_status kw_shared_run(kw_redis_filter *filter, kw_shared_call *call, kw_error *error) {
     const size_t keys = 3 + 2 * (size_t)filter->options.periods;
     const size_t words = 3 + keys + KW_SHARED_ARGUMENTS + call->item_count;
-    request room = {.words = malloc(words * sizeof *room.words),
-                    .keys = malloc(keys * sizeof *room.keys)};
+    kw_bytes *const word_room = malloc(words * sizeof *word_room);
+    char(*const key_room)[KW_SHARED_KEY_SIZE] = malloc(keys * sizeof *key_room);
+    request room = {.words = word_room, .keys = key_room};
     kw_error cause;
     const kw_status status = room.words != NULL && room.keys != NULL
                                  ? run_in_period(filter, &room, call, &cause)
                                  : kw_fail(&cause, KW_ERR_MEMORY, "no memory for a command");
-    free(room.words);
-    free(room.keys);
+    free(word_room);
+    free(key_room);
     return status == KW_OK
                ? KW_OK
                : kw_fail(error, status, "shared filter %s: %s", filter->name, cause.message);
