@@ -8,7 +8,7 @@
 #include "filter/for_gate.h"
 #include "gate/misses.h"
 #include "gate/spelling.h"
-#include "readthrough/answer.h"
+#include "readthrough/quick_hit.h"
 
 /* What the gate has found out about a key that it lets pass. */
 typedef struct passage {
@@ -121,8 +121,9 @@ KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, bool passed, char 
 static __attribute__((noinline)) kw_status read_through(kw_guard *guard, const passage *pass,
                                                         const kw_call *how, kw_instant deadline,
                                                         kw_result *result, kw_error *error) {
-    if (pass->trusted && pass->verdict != KW_VERDICT_SHADOWED &&
-        kw_answer_hot_key(&guard->through, pass->key, result)) {
+    const bool may_exist =
+        pass->verdict == KW_VERDICT_PASSED || pass->verdict == KW_VERDICT_UNFILTERED;
+    if (pass->trusted && may_exist && kw_quick_hit(&guard->through, pass->key, result)) {
         return KW_OK;
     }
     char room[KW_CACHE_KEY_BYTES];

@@ -111,6 +111,18 @@ TEST(a_lease_lasts_as_long_as_its_call_may) {
     assert_int_equal(lease_of_a_call_with(KW_FOREVER), KW_SECONDS(61));
 }
 
+TEST(a_dirty_key_bypasses_a_cache_in_the_process_too) {
+    commit(7, 1);
+    A->cache.in_process = true;
+    start(A);
+    assert_loaded(ask(A, 7), 1);
+    assert_hit(ask(A, 7), 1);
+    assert_int_equal(stats_of(A).cache_hits, 1);
+    A->cache_status[REMOVE] = KW_ERR_MEMORY;
+    write_through(A, 7, 2);
+    assert_loaded(ask(A, 7), 2);
+}
+
 static atomic_bool crowded;
 
 static kw_status get_in_a_crowd(void *context, kw_cache_request *request, kw_error *error) {
@@ -230,6 +242,7 @@ int main(void) {
         rig_test(a_write_destroys_a_lease_that_came_with_a_get),
         rig_test(a_lease_that_no_load_uses_is_removed),
         rig_test(a_lease_lasts_as_long_as_its_call_may),
+        rig_test(a_dirty_key_bypasses_a_cache_in_the_process_too),
         rig_test(requests_that_were_never_sent_leave_the_breaker_closed),
         rig_test(a_probe_that_was_never_sent_waits_its_turn_like_any_other),
         rig_test(a_batch_of_large_values_is_cached),
