@@ -28,11 +28,24 @@ KW_ALWAYS_INLINE uint64_t *kw_block_of(const kw_filter *filter, uint32_t stage, 
     return filter->table.words + (stage * blocks + kw_scale(hash, blocks)) * KW_BLOCK_WORDS;
 }
 
+/* The first stage takes the hash as it is, so a rejection pays for no more mixing. */
+KW_ALWAYS_INLINE uint64_t kw_stage_hash(kw_hash hash, uint32_t stage) {
+    return stage == 0 ? hash.low : kw_scramble(hash.high + stage * UINT64_C(0x9e3779b97f4a7c15));
+}
+
+/* Asks for every block of a 64-bit hash, ahead of adding it. */
+KW_ALWAYS_INLINE void kw_blocked_prefetch(const kw_filter *filter, uint64_t hash) {
+    for (uint32_t stage = 0; stage < filter->shape.probes; stage++) {
+        __builtin_prefetch(kw_block_of(filter, stage, kw_stage_hash((kw_hash){hash, hash}, stage)));
+    }
+}
+
 /* The blocked filter's inner loops, compiled for one instruction set. */
 typedef struct kw_kernel {
     const char *name;
     kw_key_calls calls;
-    /* Adds 64-bit hashes without atomics, so no other thread may touch the bits meanwhile. */
+    /* Adds 64-bit hashes without atomics, so no other thread may touch the bits meanwhile. It
+     * prefetches for a long run, and leaves that to the caller for a short one. */
     void (*add_exclusive)(kw_filter *filter, const uint64_t *hashes, size_t count);
     /* For layers of a scalable filter, which come with a 128-bit hash. */
     bool (*test)(const kw_filter *filter, kw_hash hash);

@@ -23,18 +23,13 @@ KERNEL_INLINE uint64_t hash_key(const kw_filter *filter, const void *key, size_t
                : kw_hash64(&filter->hasher, key, length);
 }
 
-/* The first stage takes the hash as it is, so a rejection pays for no more mixing. */
-KERNEL_INLINE uint64_t stage_hash(kw_hash hash, uint32_t stage) {
-    return stage == 0 ? hash.low : kw_scramble(hash.high + stage * UINT64_C(0x9e3779b97f4a7c15));
-}
-
 KERNEL_INLINE bool stage_has(const kw_filter *filter, uint32_t stage, kw_hash hash) {
-    const uint64_t own = stage_hash(hash, stage);
+    const uint64_t own = kw_stage_hash(hash, stage);
     return block_has(kw_block_of(filter, stage, own), (uint32_t)own);
 }
 
 KERNEL_INLINE void prefetch_stage(const kw_filter *filter, uint32_t stage, kw_hash hash) {
-    __builtin_prefetch(kw_block_of(filter, stage, stage_hash(hash, stage)));
+    __builtin_prefetch(kw_block_of(filter, stage, kw_stage_hash(hash, stage)));
 }
 
 KERNEL_INLINE kw_hash widen(uint64_t hash) {
@@ -170,7 +165,7 @@ KERNEL_ENTRY void may_contain_many(const kw_filter *filter, const kw_bytes *keys
 KERNEL_INLINE bool set_stages(kw_filter *filter, kw_hash hash, bool shared) {
     bool was_new = false;
     for (uint32_t stage = 0; stage < filter->shape.probes; stage++) {
-        const uint64_t own = stage_hash(hash, stage);
+        const uint64_t own = kw_stage_hash(hash, stage);
         uint64_t *const block = kw_block_of(filter, stage, own);
         if (shared && block_has(block, (uint32_t)own)) {
             continue;
@@ -232,7 +227,7 @@ KERNEL_ENTRY kw_status add_many(kw_filter *filter, const kw_bytes *keys, size_t 
 
 KERNEL_ENTRY void add_exclusive(kw_filter *filter, const uint64_t *hashes, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        if (i + PREFETCH_AHEAD < count) {
+        if (count > BATCH && i + PREFETCH_AHEAD < count) {
             prefetch_stages(filter, 0, widen(hashes[i + PREFETCH_AHEAD]));
         }
         (void)set_stages(filter, widen(hashes[i]), false);

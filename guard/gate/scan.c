@@ -73,32 +73,40 @@ static void check_key(scan_run *self, kw_bytes canonical) {
                                   (2 * (stride < KEYS_TO_CHECK ? stride : KEYS_TO_CHECK) + 1);
 }
 
-/* Follows each key that the builder was given. */
-KW_HOT kw_status count_key(scan_run *self, kw_status added) {
-    if (added != KW_OK) {
-        return added;
-    }
-    if (++self->scanned % KEYS_PER_STEP == 0) {
+static __attribute__((noinline)) kw_status end_step(scan_run *self) {
+    if (self->scanned % KEYS_PER_STEP == 0) {
         atomic_store_explicit(&self->scanner->scanned, self->scanned, memory_order_relaxed);
         if (self->scanned % KEYS_PER_PROGRESS == 0) {
             report_progress(self);
         }
         throttle(self, KEYS_PER_STEP);
     }
-    if (atomic_load_explicit(&self->scanner->paused, memory_order_relaxed)) {
+    if (self->scanner->paused) {
         wait_while_held(self);
     }
     return is_cancelled(&self->scan) ? KW_ERR_CANCELLED : KW_OK;
 }
 
-static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
-    scan_run *self = (scan_run *)scan;
+/* Follows each key that the builder was given. */
+KW_HOT kw_status count_key(scan_run *self, kw_status added) {
+    if (added != KW_OK) {
+        return added;
+    }
+    if (++self->scanned % KEYS_PER_STEP == 0 ||
+        atomic_load_explicit(&self->scanner->paused, memory_order_relaxed)) {
+        return end_step(self);
+    }
+    return is_cancelled(&self->scan) ? KW_ERR_CANCELLED : KW_OK;
+}
+
+/* This and add_printed are out of line, so that a key that needs neither pays for no buffer. */
+static __attribute__((noinline)) kw_status spell_and_add(scan_run *self, kw_bytes key) {
     char scratch[KW_SCRATCH_BYTES];
     kw_bytes canonical;
-    const kw_status status = kw_spell_written(self->setup, "the scan", (kw_bytes){key, length},
-                                              scratch, &canonical, &self->failure);
+    const kw_status status =
+        kw_spell_written(self->setup, "the scan", key, scratch, &canonical, &self->failure);
     if (status != KW_OK) {
-        return status < 0 ? status : is_cancelled(scan) ? KW_ERR_CANCELLED : KW_OK;
+        return status < 0 ? status : is_cancelled(&self->scan) ? KW_ERR_CANCELLED : KW_OK;
     }
     if (self->scanned == self->next_checked) {
         check_key(self, canonical);
@@ -106,15 +114,27 @@ static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
     return count_key(self, kw_builder_add(&self->builder, canonical, &self->failure));
 }
 
+static __attribute__((noinline)) kw_status add_printed(scan_run *self, int64_t key) {
+    char digits[KW_DECIMAL_BYTES];
+    return spell_and_add(self, kw_key_of_integer(self->setup->source.key_kind, key, digits));
+}
+
+static kw_status on_add(kw_scan *scan, const void *key, size_t length) {
+    scan_run *self = (scan_run *)scan;
+    const kw_bytes text = {key, length};
+    if (self->setup->source.spell != NULL || length > KW_MAX_KEY_BYTES ||
+        self->scanned == self->next_checked) {
+        return spell_and_add(self, text);
+    }
+    return count_key(self, kw_builder_add(&self->builder, text, &self->failure));
+}
+
 static kw_status on_add_int64(kw_scan *scan, int64_t key) {
     scan_run *self = (scan_run *)scan;
-    const kw_source *source = &self->setup->source;
-    if (kw_is_own_spelling(source, key) && self->scanned != self->next_checked) {
-        return count_key(self, kw_builder_add_int64(&self->builder, key, &self->failure));
+    if (!kw_is_own_spelling(&self->setup->source, key) || self->scanned == self->next_checked) {
+        return add_printed(self, key);
     }
-    char digits[KW_DECIMAL_BYTES];
-    const kw_bytes text = kw_key_of_integer(source->key_kind, key, digits);
-    return on_add(scan, text.data, text.length);
+    return count_key(self, kw_builder_add_int64(&self->builder, key, &self->failure));
 }
 
 /* The last filter knows best, and costs the database nothing, unless it missed changes. */

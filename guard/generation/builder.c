@@ -16,12 +16,15 @@
 #define MIN_WAITING (UINT64_C(1) << 20)
 /* A guess is believed up to this many times the keys that have arrived. */
 #define MAX_TRUST 16U
-/* Keys that go to a layer together, once there is one with room. */
-#define FILL_BATCH 4096U
+/* Keys that go to a layer together, once there is one with room. Their blocks are prefetched as
+ * they come, so the wait for memory overlaps with the source's own work. */
+#define FILL_BATCH 32U
+#define FIRST_LIST_SIZE 4096U
 /* A count is rough, and a table grows while it is scanned: allow one key more in so many. */
 #define SLACK 50U
 #define FIRST_LAYER_SHARE 0.85
 #define SAMPLE_SIZE 1024U
+#define RUNS_IN_SAMPLE 16U
 
 static uint64_t larger(uint64_t a, uint64_t b) {
     return a > b ? a : b;
@@ -33,7 +36,8 @@ static uint64_t smaller(uint64_t a, uint64_t b) {
 
 /* Makes sure that the list can take another entry. */
 static kw_status make_room(kw_waiting *list, kw_error *error) {
-    const uint64_t wanted = smaller(larger(4 * (uint64_t)list->count, FILL_BATCH), list->place_at);
+    const uint64_t wanted =
+        smaller(larger(4 * (uint64_t)list->count, FIRST_LIST_SIZE), list->place_at);
     if (list->count == list->table.count || list->place_at < list->table.count) {
         kw_table resized;
         const kw_status status = kw_table_open(&resized, 64 * wanted, error);
@@ -87,20 +91,28 @@ static int compare_numbers(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* A number from where a sample of the list lies closest together. */
-static uint64_t thickest_point(const kw_waiting *numbers) {
+/* Finds where a sample of the waiting numbers lies closest together. Returns false if even there a
+ * bitmap cannot pay, once the scan has listed `keys`. */
+static bool find_thickest_point(const kw_builder *builder, uint64_t keys, uint64_t *point) {
+    const kw_waiting *const numbers = &builder->numbers;
     uint64_t sample[SAMPLE_SIZE];
     const size_t count = (size_t)smaller(numbers->count, SAMPLE_SIZE);
+    bool rising = true;
     for (size_t i = 0; i < count; i++) {
         sample[i] = numbers->table.words[(uint64_t)i * numbers->count / count];
+        rising &= i == 0 || (int64_t)sample[i - 1] <= (int64_t)sample[i];
     }
     qsort(sample, count, sizeof *sample, compare_numbers);
-    const size_t run = count / 16 + 1;
+    const size_t run = count / RUNS_IN_SAMPLE + 1;
     size_t best = 0;
     for (size_t i = 1; i + run < count; i++) {
         best = sample[i + run] - sample[i] < sample[best + run] - sample[best] ? i : best;
     }
-    return sample[best];
+    *point = sample[best];
+    /* A scan in key order will not come back to fill the gaps. */
+    const uint64_t keys_in_run = (rising ? numbers->count : keys) / RUNS_IN_SAMPLE;
+    return count < SAMPLE_SIZE || (sample[best + run] - sample[best]) / 2 <=
+                                      keys_in_run * (uint64_t)bloom_bits_per_key(builder);
 }
 
 /* The Bloom part */
@@ -145,6 +157,7 @@ static kw_status place_hashes(kw_builder *builder, bool is_last, kw_error *error
     kw_stack_fill(bloom, hashes->table.words, hashes->count);
     hashes->count = 0;
     const uint64_t room = kw_stack_room(bloom);
+    builder->filling = room > 0 ? kw_stack_top(bloom) : NULL;
     hashes->place_at = room > 0 ? smaller(room, FILL_BATCH)
                                 : larger(MIN_WAITING, kw_stack_describe(bloom).keys / 4);
     return KW_OK;
@@ -167,6 +180,9 @@ KW_ALWAYS_INLINE kw_status add_hash(kw_builder *builder, uint64_t hash, kw_error
         }
     }
     hashes->table.words[hashes->count++] = hash;
+    if (builder->filling != NULL) {
+        kw_blocked_prefetch(builder->filling, hash);
+    }
     return KW_OK;
 }
 
@@ -188,15 +204,18 @@ KW_ALWAYS_INLINE kw_status place_number(kw_builder *builder, int64_t number, kw_
     return KW_OK;
 }
 
-/* To either side, the window reaches as far as a bitmap of `keys` could and still be the smaller.
- */
+/* On each side, the window is as wide as a bitmap that costs what a Bloom filter of `keys` does. */
 static kw_status place_window(kw_builder *builder, uint64_t keys, kw_error *error) {
     kw_waiting *const numbers = &builder->numbers;
     const uint64_t reach = larger(keys, KW_MIN_LAYER_KEYS) * (uint64_t)bloom_bits_per_key(builder);
     const uint64_t bits = smaller(2 * reach, KW_MAX_TABLE_BITS);
     builder->seeks_range = false;
-    builder->window.first = (thickest_point(numbers) - bits / 2) / 64 * 64;
-    kw_status status = kw_table_open(&builder->window.table, bits, error);
+    kw_status status = KW_OK;
+    uint64_t middle = 0;
+    if (find_thickest_point(builder, keys, &middle)) {
+        builder->window.first = (middle - bits / 2) / 64 * 64;
+        status = kw_table_open(&builder->window.table, bits, error);
+    }
     for (size_t i = 0; status == KW_OK && i < numbers->count; i++) {
         status = place_number(builder, (int64_t)numbers->table.words[i], error);
     }
@@ -280,7 +299,8 @@ kw_status kw_builder_add_int64(kw_builder *builder, int64_t key, kw_error *error
                                 : place_number(builder, key, error);
 }
 
-kw_status kw_builder_add(kw_builder *builder, kw_bytes key, kw_error *error) {
+__attribute__((flatten)) kw_status kw_builder_add(kw_builder *builder, kw_bytes key,
+                                                  kw_error *error) {
     const kw_probe probe = kw_probe_of(&builder->generation->hasher, key);
     return probe.is_number ? kw_builder_add_int64(builder, probe.number, error)
                            : add_hash(builder, probe.hash, error);

@@ -19,6 +19,7 @@ typedef struct kw_builder {
     bool seeks_range; /* numbers go to `numbers`, since the window has no place yet */
     kw_waiting numbers;
     kw_waiting hashes;
+    const kw_filter *filling; /* the layer that has room for the waiting hashes, if any */
     kw_bitmap window;
     size_t lowest_word; /* of the window; only those from here to highest_word have bits set */
     size_t highest_word;

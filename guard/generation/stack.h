@@ -56,6 +56,11 @@ static inline uint32_t kw_stack_layers(const kw_stack *stack) {
     return atomic_load_explicit(&stack->count, memory_order_acquire);
 }
 
+/* Only for a stack that has a layer. */
+static inline kw_filter *kw_stack_top(const kw_stack *stack) {
+    return stack->layers[kw_stack_layers(stack) - 1];
+}
+
 KW_ALWAYS_INLINE bool kw_stack_has(const kw_stack *stack, uint64_t hash) {
     for (uint32_t i = kw_stack_layers(stack); i-- > 0;) {
         const kw_filter *const layer = stack->layers[i];
