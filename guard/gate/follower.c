@@ -144,8 +144,15 @@ static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *
         }
         return status;
     }
+    const bool is_gap = polling->poll.outcome == KW_POLL_GAP || follower->was_broken;
+    if (is_gap || is_start) {
+        /* The reset wakes the rebuilder, which would not wait for a feed that seems to fail. */
+        kw_lock(&follower->monitor.lock);
+        kw_error_reset(&follower->error);
+        kw_unlock(&follower->monitor.lock);
+    }
     /* The cursor is at the head by now, so the scan that this causes begins after it. */
-    if (polling->poll.outcome == KW_POLL_GAP || follower->was_broken) {
+    if (is_gap) {
         /* Only the first gap is followed up at once, since a feed may report nothing else. */
         polling->moved = !follower->in_gap;
         follower->in_gap = true;

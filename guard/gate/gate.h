@@ -28,13 +28,13 @@ typedef struct kw_gate {
     kw_gate_listener listener;
     void (*wake)(void *rebuilder);
     void *rebuilder;
+    kw_snapshot snapshot;
+    kw_notifier notifier;
     kw_generations generations;
     kw_stripes stripes;
     kw_misses misses;
-    kw_snapshot snapshot;
     kw_suspects suspects;
     kw_reports reports;
-    kw_notifier notifier;
 } kw_gate;
 
 /* `gate` starts zeroed, and is destroyed whether or not this succeeds. */

@@ -332,6 +332,36 @@ TEST(a_break_that_all_saw_costs_one_scan) {
     assert_knows(B, 200);
 }
 
+static cue after_the_reset;
+
+static void stop_at_a_gap(void *context, kw_log_level level, const char *message) {
+    (void)context;
+    (void)level;
+    if (strstr(message, "the feed has a gap") != NULL) {
+        cue_pass(&after_the_reset);
+    }
+}
+
+TEST(a_gap_that_ends_an_outage_costs_one_scan) {
+    B->options.log = stop_at_a_gap;
+    start_both();
+    B->poll_status = KW_ERR_IO;
+    assert_eventually((advance(KW_MILLISECONDS(50)), stats_of(B).feed_error[0] != '\0'));
+    commit(200, 1);
+    prune_log();
+    catch_up(A);
+    await_rebuilds(A, 2);
+    cue_arm(&after_the_reset);
+    B->poll_status = KW_OK;
+    advance(KW_MILLISECONDS(50));
+    cue_await(&after_the_reset);
+    assert_eventually(stats_of(B).rebuild_running || B->scans > 0);
+    cue_release(&after_the_reset);
+    await_rebuilds(B, 2);
+    assert_int_equal(B->scans, 0);
+    assert_knows(B, 200);
+}
+
 static void assert_b_refuses_it(const char *cause) {
     commit_unlogged(200, 1);
     start(B);
@@ -552,6 +582,7 @@ int main(void) {
         BY_CACHE(changed_all_that_no_feed_recorded_needs_a_scan_that_began_after_it),
         BY_CACHE(changed_all_that_the_feed_recorded_costs_one_scan),
         BY_CACHE(a_break_that_the_builder_did_not_see_needs_a_scan_that_began_after_it),
+        BY_CACHE(a_gap_that_ends_an_outage_costs_one_scan),
         BY_CACHE(a_break_that_all_saw_costs_one_scan),
         BY_CACHE(a_filter_of_several_pieces_is_adopted_whole),
         BY_CACHE(an_evicted_piece_leads_to_a_scan),
