@@ -27,6 +27,7 @@ typedef struct exchange {
     kw_instant deadline;
     kw_scan *scan;
     bool connecting;
+    bool sending;     /* over TLS, the library asks to wait for reading when it cannot write */
     kw_status ending; /* why a wait gave up */
     struct exchange *outer;
     bool blocks_sigpipe;
@@ -134,7 +135,7 @@ static kw_status wait_patiently(const exchange *self, int socket, short events) 
 static int wait_for_socket(my_socket socket, my_bool reading, int ignored_timeout) {
     (void)ignored_timeout;
     exchange *const self = current;
-    const short events = reading ? POLLIN : POLLOUT;
+    const short events = reading && !self->sending ? POLLIN : POLLOUT;
     if (self->connecting) { /* the library makes it a blocking one before the TLS handshake */
         prepare_socket(socket);
     }
@@ -248,9 +249,10 @@ kw_status kw_my_run(kw_my_connection *connection, const kw_my_query *query, kw_m
     *reply = (kw_my_reply){0};
     exchange self = {.connection = connection, .deadline = query->deadline, .scan = query->scan};
     begin(&self);
-    const kw_status status = mysql_send_query(connection->mysql, query->sql, strlen(query->sql))
-                                 ? recover(&self, reply, error)
-                                 : receive(&self, reply, error);
+    self.sending = true;
+    const bool sent = mysql_send_query(connection->mysql, query->sql, strlen(query->sql)) == 0;
+    self.sending = false;
+    const kw_status status = sent ? receive(&self, reply, error) : recover(&self, reply, error);
     end(&self);
     return status;
 }

@@ -20,6 +20,7 @@ enum { BATCH, NONCE, ENTRIES };
 const char kw_my_reading_sql[] =
     "<SELECT> id, kind, origin, LEFT(changed, " TEXT(KW_MY_LONGEST_KEY) " + 1)\n"
     "FROM <changes>\n"
+    "WHERE id = 0 OR id > <after id>\n"
     "ORDER BY id\n"
     "LIMIT " TEXT(PAGE_ROWS) ";\n"
     "<SELECT> batch, nonce, IF(batch > <cursor batch>, entries, NULL)\n"
@@ -72,6 +73,10 @@ uint64_t kw_my_reading_mark(const kw_my_reply *reading) {
     return row != NULL && kw_my_number(row[ID]) == 0
                ? XXH3_64bits(row[CHANGED], mysql_fetch_lengths(rows)[CHANGED]) | 1
                : 0;
+}
+
+bool kw_my_reading_is_full(const kw_my_reply *reading) {
+    return mysql_num_rows(reading->results[KW_MY_UNSEALED]) == PAGE_ROWS;
 }
 
 static void parse_unsealed(reader *self, MYSQL_RES *rows) {

@@ -38,6 +38,10 @@ typedef struct kw_my_delivery {
 /* A hash of the log's row 0, or 0 if that is gone. */
 uint64_t kw_my_reading_mark(const kw_my_reply *reading);
 
+/* Whether more unsealed rows may follow. Only such a reading may have an <after id> other than 0,
+ * since it never counts as catching up. */
+bool kw_my_reading_is_full(const kw_my_reply *reading);
+
 /* `sealable` points into `words` and `reading`. */
 kw_status kw_my_deliver(kw_my_delivery *delivery, const kw_my_log *log, const kw_my_reply *reading,
                         const kw_my_ids *known, kw_sql_words *words, kw_poll *poll,

@@ -26,6 +26,9 @@ typedef struct mysql_feed {
     kw_my_log log;
     kw_poll_member member;
     kw_my_ids delivered;
+    /* During a backlog, the last id that was sealed. Reading on from there spares the server the
+     * deleted rows that it has not purged yet. */
+    uint64_t after_id;
 
     kw_my_depth depth; /* as far as the account may look */
     uint64_t triggers; /* the catalog's digests, when it was last found sound */
@@ -68,7 +71,8 @@ static kw_status judge(mysql_feed *self, reading *read, kw_my_depth depth, kw_po
     }
     const uint64_t mark = kw_my_reading_mark(&read->reply);
     read->incarnation = self->definitions + mark;
-    read->again |= mark == 0;
+    read->again |= mark == 0 || (self->after_id != 0 && !kw_my_reading_is_full(&read->reply));
+    self->after_id = 0;
     return mark == 0 ? kw_my_history_mark(&self->log, poll->deadline, error) : KW_OK;
 }
 
@@ -78,6 +82,7 @@ static kw_status read_once(mysql_feed *self, uint64_t batch, reading *read, kw_p
     const kw_my_depth depth = kw_now() >= self->inspect_at ? self->depth : KW_MY_TRIGGERS_ONLY;
     kw_sql_words words = kw_sql_words_within(&log->table.words);
     kw_sql_format(&words, "cursor batch", "%" PRIu64, batch);
+    kw_sql_format(&words, "after id", "%" PRIu64, self->after_id);
     kw_my_catalog_define(&words, &log, 1, depth);
     const kw_my_query query = {kw_sql_format(&words, NULL,
                                              "%s;\n<SELECT> <catalog>" KW_MY_STILL_PRIMARY,
@@ -169,6 +174,7 @@ static kw_status seal(mysql_feed *self, kw_my_delivery *delivery, const kw_my_cu
     const kw_status status = kw_my_history_seal(
         &self->log, &delivery->cursor, delivery->sealable, &count,
         delivery->needs_sealing ? deadline : earlier(deadline, kw_now() + UPKEEP_TIME), error);
+    self->after_id = delivery->needs_sealing && count > 0 ? delivery->sealable[count - 1].id : 0;
     kw_my_ids_remove(&delivery->delivered, delivery->sealable, count);
     self->seal_at = kw_now() + SEAL_EVERY;
     return is_stuck ? status : KW_OK;

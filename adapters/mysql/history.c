@@ -7,6 +7,7 @@
 
 /* In hexadecimal, and with its ids, a batch stays within the least usual max_allowed_packet. */
 enum { MOST_BATCH_BYTES = 1 << 20 };
+enum { WORTH_A_RANGE = 64 };
 
 /* Only a SELECT takes a deadline, and a lock on the table would hold these up for a year. */
 #define BRIEFLY "SET SESSION lock_wait_timeout = 1;\n"
@@ -24,12 +25,20 @@ static const char seal_sql[] =
     "SELECT batch + 1, <nonce>, <incarnation>, UTC_TIMESTAMP(6), <everything>, <count>, <entries>\n"
     "FROM <batches>\n"
     "WHERE batch = <last> AND nonce = <last nonce>;\n"
+    "<runs>"
     "DELETE <changes>\n"
     "FROM JSON_TABLE('[<ids>]', '$[*]' COLUMNS (sealed BIGINT UNSIGNED PATH '$')) ids\n"
     "STRAIGHT_JOIN <changes> FORCE INDEX (PRIMARY) ON id = sealed\n"
     "WHERE " IS_OURS ";\n"
     "COMMIT;\n"
     "SELECT " IS_OURS;
+
+/* Consecutive ids go three times as fast by a range. The LIMIT ends it before the next row. */
+static const char run_sql[] =
+    "DELETE FROM <changes>\n"
+    "WHERE id BETWEEN <first id> AND <first id> + <length> - 1 AND " IS_OURS "\n"
+    "ORDER BY id\n"
+    "LIMIT <length>;\n";
 
 /* An incarnation never comes back, so a batch that bears the present one shows that every write
  * since has been recorded. If there is none, an empty batch shows that from now on. A log whose
@@ -92,29 +101,50 @@ static kw_status run(const kw_my_log *log, kw_sql_words *words, const char *sql,
     return status;
 }
 
-/* Returns its nonce: a hash, which no other batch has, since it covers the ids. */
+/* The nonce is a hash, which no other batch has, since it covers the ids. */
 static uint64_t define_batch(kw_sql_words *words, const kw_my_entry *entries, size_t count,
                              size_t size) {
     uint8_t *packed = kw_sql_allocate(words, size);
-    char *ids = kw_sql_allocate(words, count * KW_DECIMAL_BYTES);
-    if (packed == NULL || ids == NULL) {
+    if (packed == NULL) {
         return 0;
     }
     bool everything = false;
-    uint8_t *packed_end = packed;
-    char *ids_end = ids;
+    uint8_t *end = packed;
     for (size_t i = 0; i < count; i++) {
-        char room[KW_DECIMAL_BYTES];
-        const kw_bytes id = kw_decimal_unsigned(entries[i].id, room);
-        ids_end = mempcpy(stpcpy(ids_end, i > 0 ? "," : ""), id.data, id.length);
-        packed_end = kw_my_entry_write(packed_end, &entries[i]);
+        end = kw_my_entry_write(end, &entries[i]);
         everything |= entries[i].kind == KW_CHANGE_EVERYTHING;
     }
-    kw_sql_verbatim(words, "ids", ids);
     kw_my_hex(words, "entries", "_binary ", (kw_bytes){packed, size});
     define_number(words, "count", count);
     define_number(words, "everything", everything);
     return XXH3_64bits(packed, size);
+}
+
+/* Defines <runs> for the long runs of consecutive ids, and <ids> for the rest. */
+static void define_deletes(kw_sql_words *words, const kw_my_entry *entries, size_t count) {
+    const char **runs = kw_sql_allocate(words, count / WORTH_A_RANGE * sizeof *runs);
+    char *ids = kw_sql_allocate(words, count * KW_DECIMAL_BYTES);
+    size_t run_count = 0;
+    char *end = ids;
+    for (size_t first = 0, length; runs != NULL && ids != NULL && first < count; first += length) {
+        length = 1;
+        while (first + length < count && entries[first + length].id == entries[first].id + length) {
+            length++;
+        }
+        if (length >= WORTH_A_RANGE) {
+            define_number(words, "first id", entries[first].id);
+            define_number(words, "length", length);
+            runs[run_count++] = kw_sql_expand(words, NULL, run_sql);
+            continue;
+        }
+        for (size_t i = first; i < first + length; i++) {
+            char room[KW_DECIMAL_BYTES];
+            const kw_bytes id = kw_decimal_unsigned(entries[i].id, room);
+            end = mempcpy(stpcpy(end, end > ids ? "," : ""), id.data, id.length);
+        }
+    }
+    kw_sql_verbatim(words, "ids", ids != NULL ? ids : "");
+    kw_my_join(words, "runs", runs, run_count, "");
 }
 
 kw_status kw_my_history_seal(const kw_my_log *log, kw_my_cursor *cursor, const kw_my_entry *entries,
@@ -130,6 +160,7 @@ kw_status kw_my_history_seal(const kw_my_log *log, kw_my_cursor *cursor, const k
     define_number(&words, "last", cursor->batch);
     define_number(&words, "last nonce", cursor->nonce);
     define_number(&words, "incarnation", cursor->incarnation);
+    define_deletes(&words, entries, fitting);
     kw_my_reply reply;
     const kw_status status = run(log, &words, seal_sql, deadline, &reply, error);
     const bool is_ours = status == KW_OK && kw_my_number(mysql_fetch_row(reply.results[0])[0]) != 0;

@@ -28,8 +28,55 @@ static void a_slow_transaction_loses_no_row_and_stalls_nothing(void **state) {
                       strcmp(sql("SELECT COUNT(*) FROM " CHANGES), "1") == 0);
     test_sql_run(slow, "COMMIT");
     assert_delivers("-1", "-2");
+
+    /* It commits in the middle of a backlog, behind the rows that have been read. */
+    test_sql_run(slow, "BEGIN; INSERT INTO items VALUES (-4, '')");
+    insert_range(20001, 31000);
+    assert_ok(record_poll(&reader, feed), &reader.error);
+    test_sql_run(slow, "COMMIT");
+    assert_caught_up(&reader, feed);
+    assert_true(key_list_has(&reader.keys, "-4"));
+
     test_sql_run(slow, "BEGIN; INSERT INTO items VALUES (-3, ''); ROLLBACK");
     assert_delivers(NULL);
+    test_sql_close(slow);
+}
+
+/* Seals every row that is committed, as a guard at this cursor would. Returns how many it moved. */
+static size_t seal_all(kw_my_cursor cursor) {
+    kw_my_entry entries[200];
+    size_t count = 0;
+    sql("SELECT id FROM " CHANGES " WHERE id > 0 ORDER BY id");
+    for (char *rows = (char *)test_sql_rows(admin); *rows != '\0' && count < 200; rows++) {
+        entries[count++] = (kw_my_entry){.id = strtoull(rows, &rows, 10), .value = {"sealed", 6}};
+    }
+    kw_my_log log = {0};
+    assert_ok(kw_my_log_connect(&log, &options, &error), &error);
+    assert_ok(kw_my_history_seal(&log, &cursor, entries, &count, kw_now() + KW_SECONDS(30), &error),
+              &error);
+    kw_my_table_close(&log.table);
+    return count;
+}
+
+static kw_my_cursor cursor_of_reader(void) {
+    kw_my_cursor cursor;
+    assert_true(kw_my_cursor_read(&cursor, (kw_bytes){reader.cursor, reader.cursor_length}));
+    return cursor;
+}
+
+static void sealing_touches_no_uncommitted_row(void **state) {
+    (void)state;
+    follow_items();
+    test_sql *slow = test_sql_open(server->url);
+    test_sql_run(slow, "BEGIN; INSERT INTO items VALUES (-1, '')");
+    insert_range(1, 100);
+    test_sql_run(slow, "INSERT INTO items VALUES (-2, '')");
+    insert_range(101, 103);
+    test_sql_run(slow, "INSERT INTO items VALUES (-3, '')");
+    assert_int_equal(seal_all(cursor_of_reader()), 103);
+    test_sql_run(slow, "COMMIT");
+    assert_string_equal(sql("SELECT COUNT(*) FROM " CHANGES), "4");
+    assert_delivers("sealed", "-1", "-2", "-3");
     test_sql_close(slow);
 }
 
@@ -66,21 +113,15 @@ static void text_is_logged_in_utf8(void **state) {
 static void a_guard_that_seals_too_late_deletes_nothing(void **state) {
     (void)state;
     follow_items();
-    kw_my_cursor late;
-    assert_true(kw_my_cursor_read(&late, (kw_bytes){reader.cursor, reader.cursor_length}));
+    const kw_my_cursor late = cursor_of_reader();
     insert_range(1, 1);
-    assert_delivers("1");
-    insert_range(2, 2);
-    const kw_my_entry entry = {.id = strtoull(sql("SELECT MAX(id) FROM " CHANGES), NULL, 10),
-                               .value = {"2", 1}};
-    kw_my_log log = {0};
-    assert_ok(kw_my_log_connect(&log, &options, &error), &error);
-    size_t count = 1;
-    assert_ok(kw_my_history_seal(&log, &late, &entry, &count, kw_now() + KW_SECONDS(30), &error),
-              &error);
-    kw_my_table_close(&log.table);
-    assert_int_equal(count, 0);
-    assert_delivers("2");
+    assert_int_equal(seal_all(late), 1);
+    insert_range(2, 100);
+    sql("DO UUID_SHORT()");
+    insert_range(101, 101);
+    assert_int_equal(seal_all(late), 0);
+    assert_caught_up(&reader, feed);
+    assert_true(key_list_has_range(&reader.keys, 2, 101));
 }
 
 enum { WRITERS = 3, READERS = 3, ROUNDS = 150, ROWS_IN_A_ROUND = 40 };
@@ -402,6 +443,7 @@ int main(int argc, char **argv) {
     start_server(argc, argv, NULL);
     const struct CMUnitTest tests[] = {
         MYSQL_TEST(a_slow_transaction_loses_no_row_and_stalls_nothing),
+        MYSQL_TEST(sealing_touches_no_uncommitted_row),
         MYSQL_TEST(every_way_of_writing_is_seen),
         MYSQL_TEST(text_is_logged_in_utf8),
         MYSQL_TEST(a_guard_that_seals_too_late_deletes_nothing),

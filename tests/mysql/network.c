@@ -151,6 +151,37 @@ static void tls_is_verified_and_keeps_deadlines(void **state) {
     }
 }
 
+static void *resume_soon(void *paused) {
+    usleep(300000);
+    kill(((test_server *)paused)->pid, SIGCONT);
+    return NULL;
+}
+
+static void a_query_may_outgrow_the_sockets_buffers(void **state) {
+    (void)state;
+    static char key[3500];
+    static kw_bytes keys[1000];
+    for (size_t i = 0; i < 1000; i++) {
+        keys[i] = (kw_bytes){key, sizeof key};
+    }
+    snprintf(url, sizeof url, "%s?ssl-mode=required", server->url);
+    options.publish_changes = true;
+    install();
+    open_feed();
+    assert_ok(
+        feed->publish(feed->context, keys, 1, KW_CHANGE_WRITE, kw_now() + KW_SECONDS(30), &error),
+        &error);
+    test_server_pause(server);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, resume_soon, server), 0);
+    const kw_status status = feed->publish(feed->context, keys, 1000, KW_CHANGE_WRITE,
+                                           kw_now() + KW_SECONDS(20), &error);
+    pthread_join(thread, NULL);
+    assert_ok(status, &error);
+    assert_caught_up(&reader, feed);
+    assert_int_equal(reader.keys.count, 1001);
+}
+
 static void a_unix_socket_will_do(void **state) {
     (void)state;
     snprintf(url, sizeof url, "mysql://root@localhost/shop?socket=%s", sql("SELECT @@socket"));
@@ -220,6 +251,7 @@ int main(int argc, char **argv) {
         PROXY_TEST(a_silent_host_is_passed_over),
         PROXY_TEST(a_half_open_scan_is_noticed_and_a_slow_one_is_not_cut_short),
         PROXY_TEST(tls_is_verified_and_keeps_deadlines),
+        PROXY_TEST(a_query_may_outgrow_the_sockets_buffers),
         PROXY_TEST(a_unix_socket_will_do),
         PROXY_TEST(a_replica_is_refused),
         PROXY_TEST(a_child_makes_its_own_connections),

@@ -9,7 +9,8 @@
 enum { MOST_ARGUMENTS = 64 };
 
 /* Small files and no syncing make a start quick. A killed server still loses no commit. */
-#define SMALL_FILES "--innodb-buffer-pool-size=32M", "--innodb-doublewrite=0"
+#define SMALL_FILES                                                                                \
+    "--innodb-buffer-pool-size=32M", "--innodb-doublewrite=0", "--innodb-flush-method=nosync"
 
 /* Makes the data in $2/data for the server program $1, and the SQL that runs at each start. */
 static const char initialise_script[] =
