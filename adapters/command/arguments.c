@@ -109,7 +109,8 @@ static void add_dependency(arguments *given, char *text) {
     if (given->dependency_count == KW_MAX_DEPENDENCIES) {
         refuse("--depends-on may be given at most %d times", KW_MAX_DEPENDENCIES);
     }
-    char *names = strsep(&text, "=");
+    char *names = text;
+    strsep(&text, "=");
     char *last_dot = strrchr(names, '.');
     if (last_dot == NULL) {
         refuse("--depends-on \"%s\" is not TABLE.COLUMN", names);
@@ -117,7 +118,8 @@ static void add_dependency(arguments *given, char *text) {
     *last_dot = '\0';
     column_list *columns = &given->dependency_columns[given->dependency_count];
     add_columns(columns, last_dot + 1, "--depends-on");
-    const char *first = strsep(&names, ".");
+    const char *first = names;
+    strsep(&names, ".");
     given->dependencies[given->dependency_count++] = (kw_dependency){
         .schema = names != NULL ? first : NULL,
         .table = names != NULL ? names : first,

@@ -161,9 +161,9 @@ static kw_status log_in(MYSQL *server, const address *to, kw_error *error) {
     const unsigned seconds = 5;
     const unsigned protocol = to->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     const char *mode = to->ssl_mode ? to->ssl_mode : to->ssl_ca ? "VERIFY_IDENTITY" : "PREFERRED";
-    const my_bool encrypt = strcasecmp(mode, "DISABLED") != 0;
+    const bool encrypt = strcasecmp(mode, "DISABLED") != 0;
     const bool must_encrypt = encrypt && strcasecmp(mode, "PREFERRED") != 0;
-    const my_bool verify = must_encrypt && strcasecmp(mode, "REQUIRED") != 0;
+    const my_bool verify = (my_bool)(must_encrypt && strcasecmp(mode, "REQUIRED") != 0);
     const unsigned no_local_files = 0;
     mysql_optionsv(server, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);
     mysql_optionsv(server, MYSQL_OPT_READ_TIMEOUT, &seconds);

@@ -125,15 +125,17 @@ static void the_local_tier_follows_writes_and_outlasts_the_cache(void **state) {
 static void check_shared_filter(const char *through) {
     const char *db = new_path("shop.db");
     const char *const *flags = LIST("--db", db, "--seed", "5000", "--share-filter", through);
-    test_server *services[] = {service_launch(flags), service_launch(flags), service_launch(flags)};
+    enum { INSTANCES = 3 };
+    test_server *services[INSTANCES] = {service_launch(flags), service_launch(flags),
+                                        service_launch(flags)};
     long long scans = 0;
-    for (size_t i = 0; i < COUNT(services); i++) {
+    for (size_t i = 0; i < INSTANCES; i++) {
         service_await_trust(services[i]);
         scans += figure(services[i], "scans");
     }
     assert_int_equal(scans, 1);
     sql(db, "INSERT INTO products VALUES (9000, 'Later', 1)");
-    for (size_t i = 0; i < COUNT(services); i++) {
+    for (size_t i = 0; i < INSTANCES; i++) {
         assert_reply(get(services[i], "/products/5000"), 200, "");
         assert_eventually(get(services[i], "/products/9000").code == 200);
         service_stop(services[i]);

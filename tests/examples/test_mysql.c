@@ -13,14 +13,16 @@ static const char *without_table(void) {
 static void instances_create_and_seed_the_table_once(void **state) {
     (void)state;
     const char *const *flags = LIST("--db", without_table(), "--seed", "2001");
-    test_server *services[] = {service_launch(flags), service_launch(flags), service_launch(flags)};
-    for (size_t i = 0; i < COUNT(services); i++) {
+    enum { INSTANCES = 3 };
+    test_server *services[INSTANCES] = {service_launch(flags), service_launch(flags),
+                                        service_launch(flags)};
+    for (size_t i = 0; i < INSTANCES; i++) {
         service_await_trust(services[i]);
         assert_reply(get(services[i], "/products/2001"), 200, "Product 2001");
     }
     assert_string_equal(sql(server->url, "SELECT count(*), min(id), max(id) FROM products"),
                         "2001\t1\t2001");
-    for (size_t i = 0; i < COUNT(services); i++) {
+    for (size_t i = 0; i < INSTANCES; i++) {
         service_stop(services[i]);
     }
 }

@@ -254,7 +254,8 @@ static void stats_and_metrics_agree(void **state) {
 static void the_alert_rules_name_only_metrics_that_exist(void **state) {
     (void)state;
     const char *metrics = get(service, "/metrics").body;
-    const char *rules = run(0, LIST("cat", SOURCE "/adapters/prometheus/keyweir-alerts.yml"));
+    const char *rules =
+        run(0, LIST("cat", text("%s/adapters/prometheus/keyweir-alerts.yml", SOURCE)));
     int names = 0;
     for (const char *at = rules; (at = strstr(at + 1, "keyweir_")) != NULL; names++) {
         const int length = (int)strspn(at, "abcdefghijklmnopqrstuvwxyz_");

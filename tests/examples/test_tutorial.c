@@ -9,7 +9,8 @@ static test_server *redis;
 /* The lines of every block of this language, one after the other. */
 static const char *blocks_of(const char *language) {
     return run(0, LIST("awk", "-v", text("fence=```%s", language),
-                       "/^```/ { inside = $0 == fence; next } inside", SOURCE "/docs/tutorial.md"));
+                       "/^```/ { inside = $0 == fence; next } inside",
+                       text("%s/docs/tutorial.md", SOURCE)));
 }
 
 static const char *lines_of(const char *block, const char *sed_script) {

@@ -135,7 +135,8 @@ cpp_header_builds_a_program() {
 }
 
 an_outside_adapter_passes_the_installed_suite() {
-    local prefix source=$work/consumer/outside_adapter.c
+    local prefix source=$work/outside_adapter.c
+    cp tests/conformance/outside_adapter.c "$source"
     for prefix in "$shared" "$static"; do
         with_pkg_config "$prefix" keyweir-conformance gcc "$source"
         grep -q PASSED "$work/output" || fail "the suite did not run"
