@@ -222,6 +222,10 @@ static bool is_anyone_queued(kw_convoy *convoy) {
     return queued;
 }
 
+static void fail_for_time(const kw_convoy *convoy, kw_error *failure) {
+    kw_fail(failure, KW_ERR_TIMEOUT, "%s: no time was left for the call", convoy->name);
+}
+
 void kw_convoy_submit(kw_convoy *convoy, kw_convoy_request *request, kw_instant deadline) {
     request->next = NULL;
     request->convoy = convoy;
@@ -232,8 +236,7 @@ void kw_convoy_submit(kw_convoy *convoy, kw_convoy_request *request, kw_instant 
     void *connection = NULL;
     const kw_instant now = kw_now();
     if (now >= deadline) {
-        kw_fail(&request->failure, KW_ERR_TIMEOUT, "%s: no time was left for the call",
-                convoy->name);
+        fail_for_time(convoy, &request->failure);
         atomic_store(&request->stage, CROWDED_OUT);
     } else if (now >= next_departure(convoy) && !is_anyone_queued(convoy) &&
                kw_pool_take(convoy->pool, 0, &connection, NULL) == KW_OK) {
@@ -285,6 +288,11 @@ static void lead(request_queue *queue, kw_convoy_request *first, kw_instant limi
     }
     kw_error failure;
     failure.status = kw_pool_take(convoy->pool, limit, &connection, &failure);
+    /* An idle connection is given out at any time, as to a batch that waited for another server. */
+    if (failure.status == KW_OK && kw_now() >= first->deadline) {
+        kw_pool_give(convoy->pool, connection, true);
+        fail_for_time(convoy, &failure);
+    }
     if (failure.status == KW_ERR_TIMEOUT) {
         leave_queue(queue, first, &failure);
         return;

@@ -4,7 +4,6 @@
 #include "support/testing.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -119,22 +118,10 @@ static void *ask(void *argument) {
     return NULL;
 }
 
-static bool is_asleep(int thread_id) {
-    char text[256];
-    snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread_id);
-    FILE *file = fopen(text, "re");
-    const bool asleep =
-        file != NULL && fgets(text, sizeof text, file) != NULL && strrchr(text, ')')[2] == 'S';
-    if (file != NULL) {
-        fclose(file);
-    }
-    return asleep;
-}
-
 /* Returns once the caller waits, for a reply or in the queue. */
 static void start(caller *who) {
     assert_int_equal(pthread_create(&who->thread, NULL, ask, who), 0);
-    assert_eventually(is_asleep(who->thread_id));
+    assert_eventually(test_thread_is_asleep(who->thread_id));
 }
 
 static void assert_answered(caller *who) {
@@ -211,6 +198,30 @@ static void waiting_for_a_server_that_does_not_connect_is(void **state) {
     assert_true(hasty.status == KW_ERR_TIMEOUT && hasty.unsent && !hasty.crowded_out);
 }
 
+/* As in a batch that first waited for another server, which was silent. */
+static void a_request_whose_time_ran_out_before_its_turn_is_not_sent(void **state) {
+    (void)state;
+    caller slow = {.number = 1};
+    occupy_the_connection(&slow);
+    question *const late = calloc(1, sizeof *late);
+    assert_non_null(late);
+    server.unfreed++;
+    const kw_instant deadline = kw_now() + KW_MILLISECONDS(50);
+    kw_convoy_submit(convoy, &late->request, deadline);
+    server.holding = false;
+    assert_answered(&slow);
+    assert_eventually(kw_now() >= deadline);
+    const kw_status status = kw_convoy_await(&late->request, NULL);
+    const bool crowded_out = kw_convoy_was_crowded_out(&late->request);
+    kw_convoy_release(&late->request);
+    assert_int_equal(server.sent, 1);
+    assert_true(status == KW_ERR_TIMEOUT && crowded_out);
+    caller next = {.number = 3};
+    ask(&next);
+    assert_int_equal(next.answer, 6);
+    assert_int_equal(server.connections, 1);
+}
+
 static void a_broken_connection_fails_its_whole_trip(void **state) {
     (void)state;
     caller callers[3] = {{.number = 1}, {.number = 2}, {.number = 3}};
@@ -260,6 +271,7 @@ int main(void) {
         TEST(a_reply_that_was_left_behind_goes_to_nobody),
         TEST(running_out_of_time_in_the_queue_is_not_the_servers_fault),
         TEST(waiting_for_a_server_that_does_not_connect_is),
+        TEST(a_request_whose_time_ran_out_before_its_turn_is_not_sent),
         TEST(a_broken_connection_fails_its_whole_trip),
         TEST(many_callers_each_get_their_own_answer),
     };

@@ -1,5 +1,6 @@
 #include "support/testing.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 void test_assert_ok(kw_status status, const kw_error *error, const char *file, int line) {
@@ -23,4 +24,16 @@ void test_wait_a_moment(kw_instant give_up, const char *condition, const char *f
         _fail(file, line);
     }
     usleep(500);
+}
+
+bool test_thread_is_asleep(int thread_id) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread_id);
+    FILE *file = fopen(text, "re");
+    const bool asleep =
+        file != NULL && fgets(text, sizeof text, file) != NULL && strrchr(text, ')')[2] == 'S';
+    if (file != NULL) {
+        fclose(file);
+    }
+    return asleep;
 }

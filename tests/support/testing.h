@@ -28,4 +28,7 @@ void test_assert_ok(kw_status status, const kw_error *error, const char *file, i
 void test_assert_contains(const char *text, const char *part, const char *file, int line);
 void test_wait_a_moment(kw_instant give_up, const char *condition, const char *file, int line);
 
+/* Whether the thread of this process with that gettid is blocked. */
+bool test_thread_is_asleep(int thread_id);
+
 #endif
