@@ -139,6 +139,7 @@ kw_status kw_memcached_connect(kw_memcached_connection **connection, const kw_ad
         return fail_for_memory(error);
     }
     made->keeper = keeper;
+    made->made_at = kw_now();
     kw_status status = kw_timekeeper_start(keeper, error);
     if (status == KW_OK) {
         status = dial_any(made, address, deadline, error);
@@ -156,6 +157,10 @@ void kw_memcached_disconnect(kw_memcached_connection *connection) {
     memcached_free(connection->client);
     (void)close(connection->watch.socket);
     free(connection);
+}
+
+bool kw_memcached_has_lain_idle(const kw_memcached_connection *connection, kw_instant call_began) {
+    return connection->used || connection->made_at < call_began;
 }
 
 bool kw_memcached_await_input(const kw_memcached_connection *connection, kw_instant deadline) {

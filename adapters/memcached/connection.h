@@ -13,12 +13,17 @@ typedef struct kw_memcached_connection {
     memcached_st *client;
     kw_timekeeper *keeper;
     kw_watch watch; /* its socket is our own duplicate of the client's */
-    bool used;      /* it has had an answer, so the server may since have dropped it as idle */
+    bool used;      /* it has had an answer */
+    kw_instant made_at;
 } kw_memcached_connection;
 
 kw_status kw_memcached_connect(kw_memcached_connection **connection, const kw_address *address,
                                kw_timekeeper *keeper, kw_instant deadline, kw_error *error);
 void kw_memcached_disconnect(kw_memcached_connection *connection);
+
+/* Whether the server may have dropped it as idle. That holds for an unused one too, since the pool
+ * keeps what it made for a caller that left, or that got another connection first. */
+bool kw_memcached_has_lain_idle(const kw_memcached_connection *connection, kw_instant call_began);
 
 /* Whether the server has sent something, or has hung up, by the deadline. */
 bool kw_memcached_await_input(const kw_memcached_connection *connection, kw_instant deadline);

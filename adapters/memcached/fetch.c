@@ -9,7 +9,8 @@ kw_fetch *kw_fetch_new(const kw_item *items, size_t count, bool wants_values) {
     kw_fetch *const fetch = malloc(sizeof *fetch + count * sizeof fetch->entries[0]);
     if (fetch != NULL) {
         fetch->wants_values = wants_values;
-        fetch->on_used_connection = false;
+        fetch->began = kw_now();
+        fetch->connection_was_old = false;
         fetch->count = count;
         for (size_t i = 0; i < count; i++) {
             fetch->entries[i] = (kw_fetched){.name = items[i].name};
@@ -66,7 +67,8 @@ static kw_status send_trip(void *context, void *connection, kw_convoy_request *f
     (void)context;
     kw_memcached_connection *const ours = connection;
     for (kw_convoy_request *each = first; each != NULL; each = each->next) {
-        ((kw_fetch *)each)->on_used_connection = ours->used;
+        kw_fetch *const fetch = (kw_fetch *)each;
+        fetch->connection_was_old = kw_memcached_has_lain_idle(ours, fetch->began);
     }
     memcached_st *const client = kw_memcached_begin(ours, first->deadline);
     return kw_memcached_end(ours, ask(client, (kw_fetch *)first), error);

@@ -16,7 +16,8 @@ typedef struct kw_fetched {
 typedef struct kw_fetch {
     kw_convoy_request request;
     bool wants_values;
-    bool on_used_connection; /* may be read after a failure of KW_ERR_IO */
+    kw_instant began;
+    bool connection_was_old; /* may be read after a failure of KW_ERR_IO */
     size_t count;
     kw_fetched entries[];
 } kw_fetch;

@@ -99,12 +99,20 @@ void kw_memcached_read_begin(kw_memcached_read *read, kw_error *error) {
     }
 }
 
+/* A trip is cut off if its first caller's time runs out in the middle of the reply. */
+static bool was_cut_off_early(const kw_memcached_read *read) {
+    const kw_convoy_request *const request = &read->fetch->request;
+    return read->status == KW_ERR_TIMEOUT && !kw_convoy_was_unsent(request) &&
+           kw_now() < request->deadline;
+}
+
 /* A connection that the server dropped while it lay idle is worth one more try. */
 static void await(kw_memcached_read *read, kw_error *error) {
     kw_error cause;
     for (bool retried = false; read->fetch != NULL; retried = true) {
         read->status = kw_convoy_await(&read->fetch->request, &cause);
-        if (read->status != KW_ERR_IO || !read->fetch->on_used_connection || retried) {
+        const bool dropped = read->status == KW_ERR_IO && read->fetch->connection_was_old;
+        if ((!dropped || retried) && !was_cut_off_early(read)) {
             if (read->status != KW_OK) {
                 (void)blame(read->server, read->status, cause.message, error);
             }
@@ -150,15 +158,25 @@ void kw_memcached_read_end(kw_memcached_read *read, kw_error *error) {
     }
 }
 
-/* A write cannot be tried twice, so it first makes sure that the server has not hung up. */
+/* A write cannot be tried twice, so it first makes sure that the server has not hung up. One that
+ * times out costs its connection, so it keeps half of its time for the server. */
 static kw_status take_live(kw_pool *pool, kw_instant deadline, kw_memcached_connection **connection,
                            kw_error *error) {
+    const kw_instant began = kw_now();
+    const kw_instant limit = began + (deadline - began) / 2;
     for (;;) {
         void *taken = NULL;
-        const kw_status status = kw_pool_take(pool, deadline, &taken, error);
-        *connection = taken;
-        if (status != KW_OK || !(*connection)->used || !kw_memcached_await_input(*connection, 0)) {
+        const kw_status status = kw_pool_take(pool, limit, &taken, error);
+        if (status != KW_OK) {
             return status;
+        }
+        if (kw_now() > limit) {
+            kw_pool_give(pool, taken, true);
+            return kw_fail(error, KW_ERR_TIMEOUT, "too little time was left for the call");
+        }
+        if (!kw_memcached_has_lain_idle(taken, began) || !kw_memcached_await_input(taken, 0)) {
+            *connection = taken;
+            return KW_OK;
         }
         kw_pool_discard(pool, taken);
     }

@@ -11,7 +11,7 @@ typedef struct kw_memcached_options {
     const char *url;          /* memcached://host:port,host:port */
     uint32_t max_connections; /* to each server: 16 */
     uint32_t max_idle;        /* connections kept open while unused: max_connections */
-    kw_duration max_wait;     /* for a free connection: until the deadline */
+    kw_duration max_wait;     /* for a free connection: a read's time, or half a write's */
 } kw_memcached_options;
 
 #define KW_MEMCACHED_OPTIONS_INIT KW_INIT(kw_memcached_options)
