@@ -4,6 +4,14 @@
 
 #define MAX_WITNESSES 3
 
+/* Several threads may read maps at once. If a slow one lowered a number, another would find that a
+ * node of its own map had left the cluster. */
+static void raise_to(_Atomic uint64_t *number, uint64_t least) {
+    uint64_t seen = *number;
+    while (seen < least && !atomic_compare_exchange_weak(number, &seen, least)) {
+    }
+}
+
 /* KW_CONFLICT if the row is malformed. Replicas are noted as nodes to ask when a primary dies. */
 static kw_status apply_row(kw_redis_topology *topology, const kw_redis_node *informant,
                            const redisReply *row, uint64_t map, kw_error *error) {
@@ -22,7 +30,7 @@ static kw_status apply_row(kw_redis_topology *topology, const kw_redis_node *inf
         if (status != KW_OK) {
             return status;
         }
-        node->last_map = map;
+        raise_to(&node->last_map, map);
         if (i > 0) {
             kw_redis_identity_distrust(&node->identity);
         }
@@ -54,7 +62,8 @@ static bool is_seed(const kw_redis_topology *topology, const kw_redis_node *node
 
 /* A node that has left is not asked: its address may belong to another cluster by now. */
 static bool is_member(const kw_redis_topology *topology, const kw_redis_node *node) {
-    return node->last_map >= topology->map_count || is_seed(topology, node);
+    const uint64_t latest = topology->map_count; /* first, since it is raised last */
+    return node->last_map >= latest || is_seed(topology, node);
 }
 
 static kw_status apply_map(kw_redis_topology *topology, kw_redis_node *informant,
@@ -66,7 +75,7 @@ static kw_status apply_map(kw_redis_topology *topology, kw_redis_node *informant
             return status;
         }
     }
-    topology->map_count = map;
+    raise_to(&topology->map_count, map);
     cover_unserved_slots(topology, informant);
     for (kw_redis_node *node = topology->nodes; node != NULL; node = node->next) {
         if (!is_member(topology, node)) {

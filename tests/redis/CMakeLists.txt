@@ -24,3 +24,5 @@ keyweir_add_test(redis_parsers SOURCES parsers.c LINK keyweir_redis_objects keyw
 keyweir_add_test(redis_client SOURCES client.c fixture.c
   LINK keyweir_redis_objects keyweir::keyweir failing_allocator)
 target_link_options(test_redis_client PRIVATE LINKER:--wrap=getaddrinfo)
+keyweir_add_test(redis_slot_map SOURCES slot_map.c LINK keyweir_redis_objects keyweir::keyweir)
+target_link_options(test_redis_slot_map PRIVATE LINKER:--wrap=kw_redis_slot_range_parse)
