@@ -283,6 +283,17 @@ static void run_slice(slicer *slices) {
     slices->out_of_time = kw_now() >= batch->deadline;
 }
 
+static void time_out(kw_guard *guard, kw_batch *batch, kw_result *results, size_t count) {
+    kw_count(&guard->setup, KW_COUNTER_failed_answers, count);
+    for (size_t i = 0; i < count; i++) {
+        results[i] = (kw_result){.status = KW_ERR_TIMEOUT};
+    }
+    if (count > 0 && batch->status == KW_OK) {
+        batch->status = kw_fail(batch->error, KW_ERR_TIMEOUT,
+                                "the deadline passed before the batch's last keys were reached");
+    }
+}
+
 static void add_to_slice(kw_guard *guard, slicer *slices, const passage *pass, kw_result *result) {
     kw_batch *batch = &slices->batch;
     const size_t bytes = KW_PREFIX_BYTES + pass->key.bytes.length;
@@ -290,13 +301,7 @@ static void add_to_slice(kw_guard *guard, slicer *slices, const passage *pass, k
         run_slice(slices);
     }
     if (slices->out_of_time) {
-        kw_count(&guard->setup, KW_COUNTER_failed_answers, 1);
-        *result = (kw_result){.status = KW_ERR_TIMEOUT};
-        if (batch->status == KW_OK) {
-            batch->status =
-                kw_fail(batch->error, KW_ERR_TIMEOUT,
-                        "the deadline passed before the batch's last keys were reached");
-        }
+        time_out(guard, batch, result, 1);
         return;
     }
     kw_lookup_init(&batch->lookups[batch->count++], &guard->through, pass->key,
@@ -396,11 +401,13 @@ kw_status kw_get_many(kw_guard *guard, const kw_bytes *keys, size_t count, const
         kw_count(&guard->setup, KW_COUNTER_lookups, count);
         batch->through = &guard->through;
         batch->trusted = kw_gate_is_trusted(&guard->gate);
-        for (size_t done = 0; done < count;) {
+        size_t done = 0;
+        while (done < count && !slices.out_of_time) {
             key_group group;
             done += fill_group(guard, &slices, keys + done, count - done, results + done, &group);
             screen_group(guard, &slices, &group);
         }
+        time_out(guard, batch, results + done, count - done);
         kw_batch_run(batch);
         status = batch->status;
     } else {

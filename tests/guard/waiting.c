@@ -105,9 +105,8 @@ TEST(a_large_batch_does_no_more_work_once_its_time_is_up) {
     assert_int_equal(got.status, KW_ERR_TIMEOUT);
     assert_in_range(stats_of(A).load_errors, 0, 1024);
     assert_in_range(A->cache_calls[GET], 0, 1024);
-    assert_int_equal(results[KW_MAX_BATCH - 2].status, KW_ERR_TIMEOUT);
-    assert_int_equal(results[KW_MAX_BATCH - 1].status, KW_ABSENT);
-    assert_int_equal(stats_of(A).failed_answers, KW_MAX_BATCH - 1);
+    assert_int_equal(results[KW_MAX_BATCH - 1].status, KW_ERR_TIMEOUT);
+    assert_int_equal(stats_of(A).failed_answers, KW_MAX_BATCH);
 }
 
 TEST(a_large_batch_with_time_is_answered_whole) {
