@@ -14,12 +14,12 @@
 
 // clang-format off
 /* A trigger, so that pruning by hand is noticed too. Transaction numbers from the future came with
- * a dump of another cluster, and mean nothing here. Release 1.0 has the same text. */
+ * a dump of another cluster, and mean nothing here. */
 static const char note_body[] =
     "$keyweir_body$\n"
     "  BEGIN\n"
     "    INSERT INTO <pruned> AS p (times, newest)\n"
-    "      SELECT 1, max(xid) FROM gone HAVING count(*) > 0\n"
+    "      <newest gone>\n"
     "    ON CONFLICT (one) DO UPDATE SET times = p.times + 1, newest = greatest(excluded.newest,\n"
     "      CASE WHEN p.newest <= pg_snapshot_xmax(pg_current_snapshot()) THEN p.newest END);\n"
     "    RETURN NULL;\n"
@@ -40,7 +40,8 @@ static const char log_trouble[] =
     "      JOIN pg_trigger ON tgrelid = id AND tgname = '<feed>' AND tgenabled = 'A'\n"
     "      JOIN pg_proc p ON p.oid = tgfoid AND prosecdef\n"
     "      WHERE relname = '<feed>_changes' AND tgtype = " KW_PG_AFTER_DELETE " AND tgqual IS NULL\n"
-    "        AND " KW_PG_SOURCE_IS("<note>") ")\n"
+    "        AND (" KW_PG_SOURCE_IS("\n          <note>") "\n"
+    "          OR <has old trigger> AND " KW_PG_SOURCE_IS("\n          <note of 1.0>") "))\n"
     "      THEN 'its change log has a trigger that is missing, disabled or altered'\n"
     "    WHEN <has dependencies> AND <lacks via>\n"
     "      THEN 'its change log must be upgraded for depends_on'\n"
@@ -134,21 +135,17 @@ static void define_names(kw_pg_table *table) {
     kw_sql_expand(words, "logs", logs);
 }
 
-/* Defines a word that lists one field of every watch. */
-#define LIST_WATCHES(log, name, field, separator)                                                  \
-    list_watches(log, name, offsetof(kw_pg_watch, field), separator)
-
-static void list_watches(kw_pg_log *log, const char *name, size_t offset, const char *separator) {
+/* Defines a word that lists one piece of every watch. */
+static void list_watches(kw_pg_log *log, const char *name, kw_pg_piece piece,
+                         const char *separator) {
     size_t room = 1;
-    const char *items[KW_MAX_DEPENDENCIES + 1];
     for (size_t i = 0; i < log->watch_count; i++) {
-        memcpy((void *)&items[i], (const char *)&log->watches[i] + offset, sizeof items[i]);
-        room += strlen(items[i]) + strlen(separator);
+        room += strlen(log->watches[i].sql[piece]) + strlen(separator);
     }
     char *list = kw_sql_allocate(&log->table.words, room);
     char *end = list;
     for (size_t i = 0; list != NULL && i < log->watch_count; i++) {
-        end = stpcpy(stpcpy(end, i > 0 ? separator : ""), items[i]);
+        end = stpcpy(stpcpy(end, i > 0 ? separator : ""), log->watches[i].sql[piece]);
     }
     kw_sql_verbatim(&log->table.words, name, list != NULL ? list : "");
 }
@@ -156,20 +153,23 @@ static void list_watches(kw_pg_log *log, const char *name, size_t offset, const 
 static void define_problem(kw_pg_log *log) {
     const kw_sql_options *options = &log->table.options;
     kw_sql_words *words = &log->table.words;
-    LIST_WATCHES(log, "unfit", unfit, ",\n    ");
+    list_watches(log, "unfit", KW_PG_UNFIT, ",\n    ");
     if (options->key_expression != NULL) {
         kw_sql_literal(words, "expression text", options->key_expression);
         kw_sql_expand(words, "ambiguous function", ambiguous_function);
         kw_sql_expand(words, "unfit", "<unfit>,\n    <ambiguous function>");
     }
+    kw_sql_verbatim(words, "newest gone", KW_PG_NEWEST_GONE_OF_1_0);
+    kw_sql_expand(words, "note of 1.0", note_body);
+    kw_sql_verbatim(words, "newest gone", "SELECT 1, xid FROM gone ORDER BY xid DESC LIMIT 1");
     kw_sql_expand(words, "note", note_body);
+    kw_sql_expand(words, "has old trigger", has_old_trigger);
     kw_sql_expand(words, "lacks via", lacks_via);
     kw_sql_verbatim(words, "has dependencies", options->depends_on_count > 0 ? "true" : "false");
     kw_sql_expand(words, "log trouble", log_trouble);
-    LIST_WATCHES(log, "watch trouble", trouble, ",\n    ");
+    list_watches(log, "watch trouble", KW_PG_TROUBLE, ",\n    ");
     kw_sql_expand(words, "problem", "coalesce(<unfit>,\n    <log trouble>,\n    <watch trouble>)");
 
-    kw_sql_expand(words, "has old trigger", has_old_trigger);
     kw_sql_expand(words, "must be unlogged", must_be_unlogged);
     kw_sql_expand(words, "outdated", "(<lacks via> OR <must be unlogged>)");
 }
@@ -178,13 +178,13 @@ static void write_sql(kw_pg_log *log) {
     const kw_sql_options *options = &log->table.options;
     kw_sql_words *words = &log->table.words;
     define_problem(log);
-    LIST_WATCHES(log, "shape", shape, " || ");
-    LIST_WATCHES(log, "shape of any value", shape_of_any_value, "\n      || ");
-    LIST_WATCHES(log, "roots", root, " || ");
-    LIST_WATCHES(log, "objects", objects, " || ");
-    LIST_WATCHES(log, "watches", name, "', '");
-    LIST_WATCHES(log, "watched tables", quoted, ", ");
-    LIST_WATCHES(log, "repair watches", repair, "");
+    list_watches(log, "shape", KW_PG_SHAPE, " || ");
+    list_watches(log, "shape of any value", KW_PG_SHAPE_OF_ANY_VALUE, "\n      || ");
+    list_watches(log, "roots", KW_PG_ROOT, " || ");
+    list_watches(log, "objects", KW_PG_OBJECTS, " || ");
+    list_watches(log, "watches", KW_PG_NAME, "', '");
+    list_watches(log, "watched tables", KW_PG_TABLE, ", ");
+    list_watches(log, "repair watches", KW_PG_REPAIR, "");
     kw_sql_expand(words, "concerns us", "(via IS NULL OR via IN ('<watches>'))");
     kw_sql_verbatim(words, "run", "coalesce($1::text, " KW_PG_RUN ")");
     kw_pg_define_lives_of_1_0(words, options);

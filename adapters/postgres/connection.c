@@ -24,7 +24,7 @@ typedef struct recipient {
     size_t count;
     size_t preamble;   /* statements that come before the queries; the last is settings_sql */
     size_t answered;   /* statements, those included */
-    bool standby;      /* answered */
+    bool standby;      /* as settings_sql found */
     kw_status outcome; /* of the first command that failed */
 } recipient;
 
@@ -308,9 +308,14 @@ kw_status kw_pg_settle(kw_pg_connection *connection, kw_instant deadline) {
 }
 
 void kw_pg_disconnect(kw_pg_connection *connection) {
-    kw_pg_connection closed = {.watcher = connection->watcher};
-    memcpy(closed.sqlstate, connection->sqlstate, sizeof closed.sqlstate);
     PQfinish(connection->pq);
     free(connection->known);
-    *connection = closed;
+    connection->pq = NULL;
+    connection->run[0] = '\0';
+    connection->direct = false;
+    connection->in_transaction = false;
+    connection->trip.under_way = false;
+    connection->known = NULL;
+    connection->known_count = 0;
+    connection->confirmed = 0;
 }

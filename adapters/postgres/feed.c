@@ -148,7 +148,7 @@ static kw_status poll_on(void *argument, kw_pg_connection *connection, kw_error 
     }
     /* Not during a backlog, which pruning could cut short. */
     if (status == KW_OK && poll->outcome != KW_POLL_MORE) {
-        kw_pg_history_tend(&self->history, connection, self->found.life, poll->deadline);
+        kw_pg_history_tend(&self->history, connection, &self->found, poll->deadline);
     }
     return status;
 }

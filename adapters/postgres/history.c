@@ -1,5 +1,7 @@
 #include "history.h"
 
+#include "release_1_0.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,8 +50,8 @@ static const char prune_sql[] =
     " outdated AS (DELETE FROM <marks> WHERE at < (SELECT at FROM horizon))"
     " DELETE FROM <changes> WHERE ctid = ANY (ARRAY("
     "   SELECT ctid FROM <changes>"
-    "   WHERE xid < (SELECT min(pg_snapshot_xmin(seen)) FROM <marks>"
-    "     WHERE at >= (SELECT at FROM horizon))"
+    "   WHERE xid < (SELECT pg_snapshot_xmin(seen) FROM <marks>"
+    "     WHERE at >= (SELECT at FROM horizon) ORDER BY 1 LIMIT 1)"
     "   ORDER BY xid, id LIMIT " PRUNE_ROWS "))";
 // clang-format on
 
@@ -119,8 +121,8 @@ bool kw_pg_history_is_due(const kw_pg_history *history) {
     return history->pruning || kw_now() >= history->next_mark;
 }
 
-void kw_pg_history_tend(kw_pg_history *history, kw_pg_connection *connection, const char *life,
-                        kw_instant deadline) {
+void kw_pg_history_tend(kw_pg_history *history, kw_pg_connection *connection,
+                        const kw_pg_inspection *log, kw_instant deadline) {
     if (!kw_pg_history_is_due(history)) {
         return;
     }
@@ -133,11 +135,13 @@ void kw_pg_history_tend(kw_pg_history *history, kw_pg_connection *connection, co
         {.sql = KW_PG_POLL_SETTINGS_SQL, .frequent = true},
         {.sql = history->mark_sql,
          .count = 3,
-         .parameters = {kw_pg_known_run(connection), life, recent.text}},
+         .parameters = {kw_pg_known_run(connection), log->life, recent.text}},
         {.sql = history->prune_sql, .count = 1, .parameters = {kept.text}, .result = &pruned}};
+    const bool prunes =
+        !log->has_old_trigger || PQserverVersion(connection->pq) >= KW_PG_FIRST_SERVER_FOR_1_0;
     history->pruning =
-        kw_pg_transact(connection, KW_PG_WRITE, queries, 3, deadline, NULL) == KW_OK &&
-        strcmp(PQcmdTuples(pruned), PRUNE_ROWS) == 0;
+        kw_pg_transact(connection, KW_PG_WRITE, queries, prunes ? 3 : 2, deadline, NULL) == KW_OK &&
+        prunes && strcmp(PQcmdTuples(pruned), PRUNE_ROWS) == 0;
     history->next_mark = kw_now() + period;
     PQclear(pruned);
 }

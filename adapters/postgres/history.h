@@ -40,7 +40,7 @@ kw_status kw_pg_history_goes_on(const kw_pg_history *history, kw_pg_connection *
 bool kw_pg_history_is_due(const kw_pg_history *history);
 
 /* Stores a mark and prunes one batch, if that is due. What fails is left for a later call. */
-void kw_pg_history_tend(kw_pg_history *history, kw_pg_connection *connection, const char *life,
-                        kw_instant deadline);
+void kw_pg_history_tend(kw_pg_history *history, kw_pg_connection *connection,
+                        const kw_pg_inspection *log, kw_instant deadline);
 
 #endif

@@ -90,7 +90,8 @@ static bool is_gap(const PGresult *page) {
 /* Whether this watch wrote the row. The guarded table's leaves `via` empty. */
 static bool comes_from(const kw_pg_watch *watch, const PGresult *page, int row) {
     return !PQgetisnull(page, row, KEY) &&
-           strcmp(PQgetvalue(page, row, VIA), watch->dependency != NULL ? watch->name : "") == 0;
+           strcmp(PQgetvalue(page, row, VIA),
+                  watch->dependency != NULL ? watch->sql[KW_PG_NAME] : "") == 0;
 }
 
 static kw_status deliver_logged(const kw_pg_watch *watch, const PGresult *page, kw_poll *poll) {

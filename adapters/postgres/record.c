@@ -1,6 +1,7 @@
 #include "record.h"
 
 #include "keys.h"
+#include "release_1_0.h"
 
 #include "common/sql/status.h"
 
@@ -13,7 +14,7 @@ static const char keys_sql[] =
  * but a row that is deleted before they can read it is a gap to them. */
 static const char everything_sql[] =
     "DO $keyweir$ BEGIN"
-    "  IF <has old trigger> THEN"
+    "  IF <has old trigger> AND <can delete> THEN"
     "    INSERT INTO <changes> (key, deleted) VALUES ('', false);"
     "    DELETE FROM <changes> WHERE xid = pg_current_xact_id();"
     "  ELSE"
@@ -26,6 +27,8 @@ static kw_status try_to_record(const kw_pg_log *log, kw_pg_connection *connectio
                                const kw_bytes *keys, size_t count, kw_change change,
                                kw_instant deadline, kw_error *error) {
     kw_sql_words words = kw_sql_words_within(&log->table.words);
+    const bool can_delete = PQserverVersion(connection->pq) >= KW_PG_FIRST_SERVER_FOR_1_0;
+    kw_sql_verbatim(&words, "can delete", can_delete ? "true" : "false");
     const kw_pg_query query =
         change == KW_CHANGE_EVERYTHING
             ? (kw_pg_query){.sql = kw_sql_expand(&words, NULL, everything_sql)}

@@ -327,22 +327,23 @@ void kw_pg_watch_define(kw_pg_watch *watch, kw_pg_table *table, const kw_depende
     kw_sql_expand(&words, "roots", "<watched name>");
     kw_sql_expand(&words, "members", members);
     *watch = (kw_pg_watch){.dependency = dependency};
-    watch->name = keep(table, &words, "<watch>");
-    watch->quoted = keep(table, &words, "<watched>");
-    watch->root = keep(table, &words, "ARRAY(SELECT id FROM <members> WHERE link IS NULL)");
-    watch->unfit = keep(table, &words, unfit);
-    watch->trouble = keep(table, &words, trouble);
-    watch->repair = keep(table, &words, repair);
+    watch->sql[KW_PG_NAME] = keep(table, &words, "<watch>");
+    watch->sql[KW_PG_TABLE] = keep(table, &words, "<watched>");
+    watch->sql[KW_PG_ROOT] =
+        keep(table, &words, "ARRAY(SELECT id FROM <members> WHERE link IS NULL)");
+    watch->sql[KW_PG_UNFIT] = keep(table, &words, unfit);
+    watch->sql[KW_PG_TROUBLE] = keep(table, &words, trouble);
+    watch->sql[KW_PG_REPAIR] = keep(table, &words, repair);
 
     if (!is_dependency) { /* the log's own tables and trigger have a shape too */
         kw_sql_expand(&words, "roots", "<watched name>, <log names>");
         kw_sql_expand(&words, "members", members);
     }
-    watch->objects = keep(table, &words, objects);
+    watch->sql[KW_PG_OBJECTS] = keep(table, &words, objects);
     kw_sql_verbatim(&words, "column matters", "true");
-    watch->shape_of_any_value = keep(table, &words, shape);
+    watch->sql[KW_PG_SHAPE_OF_ANY_VALUE] = keep(table, &words, shape);
     define_column_matters(&words, options, name);
-    watch->shape = keep(table, &words, shape);
+    watch->sql[KW_PG_SHAPE] = keep(table, &words, shape);
     table->words.failed |= words.failed;
     kw_sql_words_free(&words);
 }

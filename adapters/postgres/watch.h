@@ -5,21 +5,23 @@
 
 #include "table.h"
 
-/* The texts belong to the table's words. */
+/* A watch's pieces of SQL. The expressions read only the catalog, so they wait for no lock. */
+typedef enum kw_pg_piece {
+    KW_PG_NAME,               /* of a trigger, and the start of the others' and the function's */
+    KW_PG_TABLE,              /* that is watched */
+    KW_PG_UNFIT,              /* why the table cannot be watched, or NULL */
+    KW_PG_TROUBLE,            /* why its writes may go unrecorded, or NULL; it begins with "its" */
+    KW_PG_SHAPE,              /* changes whenever they may have, or the value has other columns */
+    KW_PG_SHAPE_OF_ANY_VALUE, /* the same, for a value that reads every column */
+    KW_PG_ROOT,               /* an array with the table's oid */
+    KW_PG_OBJECTS,            /* an array with the oids of all that the shape is made from */
+    KW_PG_REPAIR, /* PL/pgSQL that mends the variable `trouble`, if it is this watch's */
+    KW_PG_PIECES
+} kw_pg_piece;
+
 typedef struct kw_pg_watch {
-    const char *name; /* of a trigger, and the start of the others' and the function's */
     const kw_dependency *dependency; /* NULL for the guarded table */
-    const char *quoted;              /* the watched table */
-
-    /* SQL expressions. They read only the catalog, so they wait for no lock on the table. */
-    const char *unfit;   /* why the table cannot be watched, or NULL */
-    const char *trouble; /* why its writes may go unrecorded, or NULL; it begins with "its" */
-    const char *shape;   /* changes whenever they may have, or the value has other columns */
-    const char *shape_of_any_value; /* the same, for a value that reads every column */
-    const char *root;               /* an array with the table's oid */
-    const char *objects; /* an array with the oids of all else that the shape is made from */
-
-    const char *repair; /* PL/pgSQL that mends the variable `trouble`, if it is this watch's */
+    const char *sql[KW_PG_PIECES];   /* they belong to the table's words */
 } kw_pg_watch;
 
 /* The table's words must hold <feed>, <changes> and <skip lock>. */

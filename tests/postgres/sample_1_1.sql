@@ -60,7 +60,7 @@ CREATE FUNCTION public.keyweir_items_a664873e_note() RETURNS trigger
     AS $$
   BEGIN
     INSERT INTO "public".keyweir_items_a664873e_pruned AS p (times, newest)
-      SELECT 1, max(xid) FROM gone HAVING count(*) > 0
+      SELECT 1, xid FROM gone ORDER BY xid DESC LIMIT 1
     ON CONFLICT (one) DO UPDATE SET times = p.times + 1, newest = greatest(excluded.newest,
       CASE WHEN p.newest <= pg_snapshot_xmax(pg_current_snapshot()) THEN p.newest END);
     RETURN NULL;

@@ -130,7 +130,8 @@ static void everything_reaches_old_instances_too(void **state) {
     run_sample("install_1_0.sql");
     open_feed();
     assert_ok(kw_postgres_feed_record(&options, NULL, 0, KW_CHANGE_EVERYTHING, &error), &error);
-    assert_true(sql_is_true("SELECT times = 1 FROM " PRUNED));
+    assert_true(sql_is_true("SELECT EXISTS (TABLE " PRUNED ") = "
+                            "(current_setting('server_version_num')::int >= 150000)"));
     assert_gap(&reader, feed);
 }
 
