@@ -19,7 +19,7 @@ static kw_my_collation *make_collation(const char *name, bool pads) {
             bytes[i][2 * n] = (uint8_t)(weight >> 8);
             bytes[i][2 * n + 1] = (uint8_t)weight;
         }
-        weights[i] = (kw_bytes){i == 0x100 ? NULL : bytes[i], 2 * count};
+        weights[i] = i == 0x100 ? (kw_bytes){NULL, 0} : (kw_bytes){bytes[i], 2 * count};
     }
     kw_my_collation *const collation = kw_my_collation_build(name, weights, CHARACTERS, pads);
     assert(collation != NULL);

@@ -17,6 +17,8 @@ void start_server(int argc, char **argv, const char *const *extra) {
     if (argc > 1) {
         cmocka_set_test_filter(argv[1]);
     }
+    /* The client library reads the system's authorities for each TLS connection, which is slow. */
+    setenv("SSL_CERT_FILE", "/dev/null", 1);
     server = test_mariadb_start(extra);
     admin = test_sql_open(server->url);
     is_mariadb = strstr(sql("SELECT VERSION()"), "MariaDB") != NULL;

@@ -152,7 +152,7 @@ static void tls_is_verified_and_keeps_deadlines(void **state) {
 }
 
 static void *resume_soon(void *paused) {
-    usleep(300000);
+    sleep(1);
     kill(((test_server *)paused)->pid, SIGCONT);
     return NULL;
 }

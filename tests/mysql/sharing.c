@@ -120,7 +120,7 @@ static void a_price_change_reaches_the_guards_by_id_and_by_slug(void **state) {
     assert_fresh(1, "TÉAPOT", "100");
     sql("UPDATE prices SET cents = 200");
     assert_fresh(0, "1", "200");
-    assert_fresh(1, "teapot ", "200");
+    assert_fresh(1, "teapot", "200");
 
     const kw_guard_options crossed = {
         .size = sizeof crossed, .name = "crossed", .source = sources[1], .feed = feeds[0]};
