@@ -167,6 +167,7 @@ static kw_status take_live(kw_pool *pool, kw_instant deadline, kw_memcached_conn
     for (;;) {
         void *taken = NULL;
         const kw_status status = kw_pool_take(pool, limit, &taken, error);
+        *connection = taken;
         if (status != KW_OK) {
             return status;
         }
@@ -175,7 +176,6 @@ static kw_status take_live(kw_pool *pool, kw_instant deadline, kw_memcached_conn
             return kw_fail(error, KW_ERR_TIMEOUT, "too little time was left for the call");
         }
         if (!kw_memcached_has_lain_idle(taken, began) || !kw_memcached_await_input(taken, 0)) {
-            *connection = taken;
             return KW_OK;
         }
         kw_pool_discard(pool, taken);
