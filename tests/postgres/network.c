@@ -105,9 +105,9 @@ static void a_silent_host_is_passed_over_and_then_tried_last(void **state) {
 typedef struct job {
     pthread_t thread;
     kw_source *source;
-    bool counts;
     recorded_scan scan;
     kw_status status;
+    bool counts;
 } job;
 
 static void *do_job(void *argument) {
