@@ -98,7 +98,7 @@ KW_HOT kw_status pass_gate(kw_guard *guard, kw_bytes spelled, bool passed, char 
                            passage *pass, kw_layer *layer, kw_error *error) {
     kw_record *own = kw_records_own(&guard->setup.records);
     tally(guard, own, KW_COUNTER_lookups, 1);
-    kw_bytes key;
+    kw_bytes key = spelled;
     const kw_status status = spell(guard, own, spelled, scratch, &key, error);
     if (status == KW_WOULD_BLOCK) {
         *pass = (passage){.key.bytes = spelled, .verdict = KW_VERDICT_UNSURE};

@@ -23,7 +23,7 @@ typedef struct kw_generation_plan {
 
 /* Only guard/generation touches the fields. */
 typedef struct kw_generation {
-    kw_base base;
+    _Alignas(64) kw_base base;
     kw_stack recent;
     bool uses_avx2;
     kw_key_hasher hasher;
@@ -31,8 +31,8 @@ typedef struct kw_generation {
     uint64_t last_bytes;
     kw_bytes mapping; /* the file that the base's tables lie in, if any */
 
-    /* What follows is written under `lock`, on cache lines that a rejection does not read. */
-    _Alignas(64) pthread_mutex_t lock;
+    /* What follows is written under `lock`, and lies well past what a rejection reads. */
+    pthread_mutex_t lock;
     atomic_bool sealed;       /* whether there is a base yet */
     _Atomic uint64_t added;   /* keys in `recent` that the base lacks */
     _Atomic uint64_t deletes; /* keys in `deleted` and not in `revived` */
