@@ -2,7 +2,7 @@
 // Polls /stats, shows what it says, and works the buttons that send traffic and steer the guard.
 import {CHART_MS, count, drawChart, drawFlow, rateOf, releaseDots, sum} from './charts.js';
 import {noteServiceAnswers} from './product.js';
-import {$, NoAnswer, call, onPress, say} from './service.js';
+import {$, NoAnswer, call, onPress, refusal, request, say} from './service.js';
 
 /** @typedef {Record<string, any>} Stats The answer of /stats. */
 
@@ -213,7 +213,6 @@ function connect(button, action) {
   onPress(button, async () => {
     problem.until = 0;
     try {
-      if (!reachable) throw new NoAnswer();
       await action();
     } catch (/** @type {any} */ error) {
       if (error instanceof NoAnswer) reachable = false;
@@ -227,7 +226,9 @@ function connect(button, action) {
 async function burst(batches, size, nextId) {
   for (let i = 0; i < batches; i++) {
     const ids = Array.from({length: size}, (_, index) => nextId(index));
-    await Promise.all([call(`products?ids=${ids.join(',')}`), pause(60)]);
+    const [reply] = await Promise.all([request(`products?ids=${ids.join(',')}`), pause(60)]);
+    // A database that is busy or times out is what a flood does, and the figures count it.
+    if (![200, 503, 504].includes(reply.status)) throw refusal(reply);
   }
 }
 
