@@ -33,10 +33,25 @@ static kw_status take_name(kw_setup *setup, kw_error *error) {
     return KW_OK;
 }
 
+/* A program built for release 1.0 may have copied an adapter's table, to replace a function. Such a
+ * copy has today's `size`, but ends at `first_size`. So no more than that is read of its tables. */
+static kw_status take_table(const kw_setup *setup, void *ours, size_t our_size, size_t first_size,
+                            const void *theirs, const char *type_name, kw_error *error) {
+    size_t their_size = 0;
+    if (setup->first_release && theirs != NULL) {
+        memcpy(&their_size, theirs, sizeof their_size);
+    }
+    if (their_size <= first_size || their_size > our_size) {
+        return kw_options_copy(ours, our_size, theirs, type_name, error);
+    }
+    memcpy(ours, theirs, first_size);
+    return KW_OK;
+}
+
 static kw_status take_source(kw_setup *setup, kw_error *error) {
     kw_source *source = &setup->source;
-    const kw_status status =
-        kw_options_copy(source, sizeof *source, setup->options.source, "kw_source", error);
+    const kw_status status = take_table(setup, source, sizeof *source, offsetof(kw_source, table),
+                                        setup->options.source, "kw_source", error);
     if (status != KW_OK) {
         return status;
     }
@@ -60,7 +75,8 @@ static kw_status take_cache(kw_setup *setup, kw_error *error) {
     }
     kw_cache *cache = &setup->cache;
     const kw_status status =
-        kw_options_copy(cache, sizeof *cache, setup->options.cache, "kw_cache", error);
+        take_table(setup, cache, sizeof *cache, offsetof(kw_cache, incarnation),
+                   setup->options.cache, "kw_cache", error);
     setup->options.cache = cache;
     if (status == KW_OK && (cache->get == NULL || cache->add == NULL || cache->swap == NULL ||
                             cache->remove == NULL)) {
@@ -86,8 +102,8 @@ static kw_status take_feed(kw_setup *setup, kw_error *error) {
         return KW_OK;
     }
     kw_feed *feed = &setup->feed;
-    const kw_status status =
-        kw_options_copy(feed, sizeof *feed, setup->options.feed, "kw_feed", error);
+    const kw_status status = take_table(setup, feed, sizeof *feed, offsetof(kw_feed, table),
+                                        setup->options.feed, "kw_feed", error);
     setup->options.feed = feed;
     if (status == KW_OK && feed->poll == NULL) {
         return kw_fail(error, KW_ERR_INVALID, "the feed needs a poll function");
@@ -202,6 +218,8 @@ kw_status kw_setup_init(kw_setup *setup, const kw_guard_options *options, kw_err
         take_durations, take_numbers, take_snapshot_path, take_labels};
     kw_status status =
         kw_options_copy(&setup->options, sizeof setup->options, options, "kw_guard_options", error);
+    setup->first_release =
+        status == KW_OK && options->size <= offsetof(kw_guard_options, force_bloom);
     for (size_t i = 0; status == KW_OK && i < sizeof steps / sizeof *steps; i++) {
         status = steps[i](setup, error);
     }

@@ -18,6 +18,7 @@ typedef struct kw_setup {
     kw_source source; /* its strings, like the feed's, are valid only during open */
     kw_cache cache;
     kw_feed feed;
+    bool first_release; /* the program was built with the headers of release 1.0 */
     /* With the defaults filled in. Its strings and tables lead into this struct or are owned by it.
      */
     kw_guard_options options;
@@ -32,5 +33,11 @@ typedef struct kw_setup {
 /* `setup` starts zeroed, and is destroyed whether or not this succeeds. */
 kw_status kw_setup_init(kw_setup *setup, const kw_guard_options *options, kw_error *error);
 void kw_setup_destroy(kw_setup *setup);
+
+/* A cache of release 1.0 may hand a copy of a request to an adapter, which then must not touch the
+ * fields that the copy lacks. */
+static inline size_t kw_setup_request_size(const kw_setup *setup) {
+    return setup->first_release ? offsetof(kw_cache_request, unsent) : sizeof(kw_cache_request);
+}
 
 #endif

@@ -27,6 +27,7 @@ KW_HOT size_t ask(const kw_setup *setup, kw_operation operation, kw_cache_reques
                                       cache->remove_many};
     kw_error_reset(error);
     for (size_t i = 0; i < count; i++) {
+        requests[i]->size = kw_setup_request_size(setup);
         requests[i]->deadline = deadline;
         requests[i]->unsent = false;
         requests[i]->status = KW_ERR_TIMEOUT;

@@ -15,6 +15,7 @@ kw_holding kw_inspect_cache(kw_readthrough *through, kw_key key, kw_instant dead
     char room[KW_CACHE_KEY_BYTES];
     kw_lookup lookup;
     kw_lookup_init(&lookup, through, key, room, KW_VERDICT_UNFILTERED, NULL);
+    lookup.request.size = kw_setup_request_size(setup);
     lookup.request.deadline = kw_min(deadline, kw_now() + setup->options.cache_timeout);
     kw_error ignored;
     const kw_status status = setup->cache.get(setup->cache.context, &lookup.request, &ignored);

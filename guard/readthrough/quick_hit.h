@@ -12,6 +12,7 @@ static inline kw_entry_state kw_quick_get(kw_readthrough *through, kw_key key, k
     char room[KW_CACHE_KEY_BYTES];
     kw_lookup lookup;
     kw_lookup_init(&lookup, through, key, room, KW_VERDICT_PASSED, NULL);
+    lookup.request.size = kw_setup_request_size(through->setup);
     lookup.request.deadline = KW_FOREVER;
     kw_error ignored;
     const bool found = !kw_dirty_holds(&through->dirty, kw_lookup_cache_key(&lookup)) &&

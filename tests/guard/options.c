@@ -63,6 +63,31 @@ TEST(a_shorter_struct_gets_defaults_and_a_longer_one_must_not_ask_for_more) {
     assert_int_equal(kw_check(NULL, "1", 1, NULL, NULL), KW_ERR_INVALID);
 }
 
+static kw_cache plain;
+static atomic_size_t longest_request;
+
+static kw_status note_the_request(void *context, kw_cache_request *request, kw_error *error) {
+    longest_request = request->size > longest_request ? request->size : longest_request;
+    return plain.get(context, request, error);
+}
+
+/* Such a program may copy an adapter's table to replace a function. The copy has the adapter's
+ * `size` but only the first release's fields, and whatever lies behind those is not ours. */
+TEST(a_program_built_for_the_first_release_may_copy_tables_and_requests) {
+    commit(7, 1);
+    use_feed(A);
+    plain = A->cache;
+    A->cache.get = note_the_request;
+    A->options.size = offsetof(kw_guard_options, force_bloom);
+    memset(&A->source.table, 1, sizeof(kw_source) - offsetof(kw_source, table));
+    memset(&A->cache.incarnation, 1, sizeof(kw_cache) - offsetof(kw_cache, incarnation));
+    memset(&A->feed.table, 1, sizeof(kw_feed) - offsetof(kw_feed, table));
+    start(A);
+    assert_loaded(ask(A, 7), 1);
+    assert_ok(kw_explain(A->guard, "7", 1, NULL, &(kw_explanation)KW_EXPLANATION_INIT, NULL), NULL);
+    assert_int_equal(longest_request, offsetof(kw_cache_request, unsent));
+}
+
 TEST(the_gate_works_alone) {
     commit(7, 1);
     A->source.load = NULL;
@@ -223,6 +248,7 @@ int main(void) {
         rig_test(unsafe_set_ups_cannot_happen_by_omission),
         rig_test(bad_options_are_named),
         rig_test(a_shorter_struct_gets_defaults_and_a_longer_one_must_not_ask_for_more),
+        rig_test(a_program_built_for_the_first_release_may_copy_tables_and_requests),
         rig_test(the_gate_works_alone),
         rig_test(a_forked_child_gets_errors),
         rig_test(its_threads_block_signals_and_the_callers_does_not),
