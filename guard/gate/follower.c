@@ -71,6 +71,7 @@ static void end_first_replay(kw_follower *follower, kw_status status, const char
     kw_unlock(&follower->monitor.lock);
     kw_cursor_clear(&replay->cursor);
     (void)kw_fail(&replay->failure, status, "%s", cause);
+    replay->feed_is_failing = follower->poll_failed;
     replay->ended(replay->context, status, replay->history);
 }
 
@@ -121,6 +122,10 @@ static kw_status continue_replay(kw_follower *follower, kw_instant until, bool *
 }
 
 static void on_changed(void *gate, kw_key key, kw_change change) {
+    kw_gate_changed(gate, key, change);
+}
+
+static void on_changed_with_pauses(void *gate, kw_key key, kw_change change) {
     kw_gate_delivered(gate);
     kw_gate_changed(gate, key, change);
 }
@@ -133,8 +138,14 @@ static void on_unsure(void *gate, kw_bytes spelled, kw_change change) {
 static kw_status follow(kw_follower *follower, kw_polling *polling, kw_instant *as_of,
                         kw_error *error) {
     const bool is_start = follower->cursor.length == 0;
-    *polling = (kw_polling){.changed = on_changed, .unsure = on_unsure, .context = follower->gate};
+    *polling =
+        (kw_polling){.changed = follower->failed_midway ? on_changed : on_changed_with_pauses,
+                     .unsure = on_unsure,
+                     .context = follower->gate};
     const kw_status status = poll_feed(follower, polling, &follower->cursor, as_of, error);
+    follower->poll_failed = status != KW_OK;
+    /* The pauses may be what made it miss its deadline, and would do so again at every try. */
+    follower->failed_midway = status != KW_OK && polling->changes > 0;
     if (polling->unnamed) {
         kw_gate_reset(follower->gate);
     }

@@ -18,6 +18,7 @@ typedef struct kw_replay {
      * says what went wrong. From this call on, the replay may be freed or used again. */
     void (*ended)(void *context, kw_status status, kw_duration history);
     kw_error failure;
+    bool feed_is_failing; /* for the ordinary polls too */
 
     /* The follower's own. */
     kw_instant needed_as_of;
@@ -36,6 +37,8 @@ typedef struct kw_follower {
 
     /* The thread's own. */
     kw_cursor cursor;
+    bool poll_failed;   /* the latest ordinary one */
+    bool failed_midway; /* and it had delivered changes by then */
     bool was_broken;
     bool in_gap; /* no poll has caught up since the last gap */
 

@@ -36,9 +36,10 @@ void kw_dirty_remove_later(kw_dirty *dirty, kw_key cache_key) {
     }
 }
 
-/* For about so many keys, or as many as go into one call. NULL without memory. */
-static removal *removal_for(size_t keys) {
-    const size_t wanted = keys / KW_KEY_BATCH_KEYS;
+/* For about so many keys, or as many as go into one call. Without remove_many each key
+ * takes a round trip, so only one batch fits in a call's time. NULL without memory. */
+static removal *removal_for(const kw_dirty *dirty, size_t keys) {
+    const size_t wanted = dirty->setup->cache.remove_many != NULL ? keys / KW_KEY_BATCH_KEYS : 1;
     const size_t batches = wanted == 0 ? 1 : wanted < BATCHES_PER_CALL ? wanted : BATCHES_PER_CALL;
     const size_t requests = batches * KW_KEY_BATCH_KEYS;
     removal *made = malloc(sizeof *made + batches * sizeof(kw_key_batch) +
@@ -83,8 +84,9 @@ static double remove_entries(kw_dirty *dirty, removal *work, kw_instant deadline
 
 void kw_dirty_remove(kw_dirty *dirty, const kw_key *keys, size_t count, kw_instant deadline) {
     removal *work;
-    for (size_t next = 0; next < count && kw_now() < deadline &&
-                          (work = removal_for(count - next + KW_KEY_BATCH_KEYS - 1)) != NULL;) {
+    for (size_t next = 0;
+         next < count && kw_now() < deadline &&
+         (work = removal_for(dirty, count - next + KW_KEY_BATCH_KEYS - 1)) != NULL;) {
         for (size_t i = 0; i < work->batch_count; i++) {
             char room[KW_CACHE_KEY_BYTES];
             kw_key_batch_empty(&work->batches[i]);
@@ -104,7 +106,7 @@ void kw_dirty_remove(kw_dirty *dirty, const kw_key *keys, size_t count, kw_insta
 }
 
 bool kw_dirty_remove_oldest(kw_dirty *dirty, kw_instant deadline) {
-    removal *work = removal_for(kw_dirty_count(dirty));
+    removal *work = removal_for(dirty, kw_dirty_count(dirty));
     double share = 0;
     if (work != NULL) {
         for (size_t i = 0; i < work->batch_count; i++) {

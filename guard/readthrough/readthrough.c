@@ -23,7 +23,6 @@ kw_status kw_readthrough_init(kw_readthrough *through, kw_setup *setup, kw_gate 
                                 .validity = &through->validity,
                                 .janitor = work};
     through->rollback = (kw_rollback){.setup = setup,
-                                      .gate = gate,
                                       .follower = follower,
                                       .dirty = &through->dirty,
                                       .validity = &through->validity};

@@ -32,10 +32,11 @@ static void on_replayed(void *context, kw_key key, kw_change change) {
     kw_dirty_mark(rollback->dirty, key);
 }
 
-/* While the feed is down every hit is stale anyway, and emptying the cache would only do harm. */
+/* While the feed is down every hit is stale anyway, and emptying the cache would only do harm.
+ * Trust cannot tell that, since a replay that hangs makes it lapse too. */
 static bool is_worth_retrying(kw_rollback *rollback, kw_status status) {
     const kw_instant now = kw_clock_now(&rollback->setup->clock);
-    if (rollback->failing_since == 0 || !kw_gate_is_trusted(rollback->gate)) {
+    if (rollback->failing_since == 0 || rollback->replay.feed_is_failing) {
         rollback->failing_since = now;
     }
     return status != KW_ERR_LOST && now - rollback->failing_since < PATIENCE;

@@ -9,10 +9,9 @@
 #include "readthrough/dirty.h"
 #include "readthrough/validity.h"
 
-/* The caller sets the five pointers, and zeroes the rest. */
+/* The caller sets the four pointers, and zeroes the rest. */
 typedef struct kw_rollback {
     kw_setup *setup;
-    const kw_gate *gate;
     kw_follower *follower;
     kw_dirty *dirty;
     kw_validity *validity;

@@ -37,8 +37,9 @@ struct kw_poll {
     kw_poll_outcome outcome; /* out */
     kw_duration lag;         /* out, optional: caught up as of so long before the poll began */
 
-    /* Delivers a key, in any spelling; repeats do no harm. It is quick and does no I/O. On anything
-     * but KW_OK, stop and return that status. */
+    /* Delivers a key, in any spelling; repeats do no harm. In a flood of changes it may pause to
+     * remove entries from the cache, so hold no lock that the cache needs. On anything but KW_OK,
+     * stop and return that status. */
     kw_status (*changed)(kw_poll *poll, const void *key, size_t length, kw_change change);
     /* Sets the next poll's cursor, which is copied, and takes effect only if this poll returns
      * KW_OK. A start and a gap must set one that is not empty. `cursor` stays valid. */
