@@ -11,8 +11,8 @@ enum {
     SHORT_SECONDS = 5,
     MOST_SECONDS = 300, /* so that a round's writes fit its ledger */
     LONG_ROUND_SECONDS = 20,
-    LONG_LOOKUPS = 100000000,
-    LONG_FAULTS = 1000
+    LONG_LOOKUPS = 300000000,
+    LONG_FAULTS = 3000
 };
 
 static const setup setups[] = {
