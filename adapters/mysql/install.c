@@ -21,6 +21,9 @@ static const char triggers_sql[] =
     "         CAST(TRIGGER_SCHEMA AS BINARY) = CAST(<schema name> AS BINARY))";
 // clang-format on
 
+/* Any larger pool could hand out another connection than the one that holds the lock. */
+#define ONE_CONNECTION KW_MY_SCANS
+
 /* A copy of a log, with a database that nothing else uses. */
 typedef struct session {
     kw_my_log log;
@@ -30,13 +33,13 @@ typedef struct session {
 } session;
 
 static kw_status run(session *self, const char *pattern, kw_my_reply *reply, kw_error *error) {
-    return kw_my_ask_words(self->log.table.database, KW_MY_POLLS, &self->words,
+    return kw_my_ask_words(self->log.table.database, ONE_CONNECTION, &self->words,
                            &(kw_my_query){pattern, self->deadline, NULL}, reply, error);
 }
 
 /* For SQL that is complete, in which nothing is to be expanded. */
 static kw_status execute(session *self, const char *sql, kw_error *error) {
-    return kw_my_ask(self->log.table.database, KW_MY_POLLS,
+    return kw_my_ask(self->log.table.database, ONE_CONNECTION,
                      &(kw_my_query){sql, self->deadline, NULL}, NULL, error);
 }
 

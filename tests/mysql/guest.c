@@ -5,6 +5,7 @@
 #include <mysql.h>
 #include <signal.h>
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long statements take two lines
 static const char *const script[] = {
     "INSERT INTO items (value) VALUES ('a')",
     "INSERT INTO items (value) VALUES ('b'), ('c')",
@@ -44,6 +45,7 @@ static const char *const script[] = {
     "SHOW SESSION VARIABLES WHERE Variable_name LIKE 'sql%' OR Variable_name LIKE '%isolation'"
     " OR Variable_name LIKE '%lock_wait%' OR Variable_name LIKE 'binlog_format'",
     "DROP TABLE items, prices"};
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 /* Runs the script as an account with no rights on the log. Free the transcript. */
 static char *transcribe(bool with_feed) {
