@@ -24,9 +24,10 @@ target_compile_definitions(test_guard_sharing PRIVATE SAMPLES="${CMAKE_CURRENT_S
 add_guard_test(sweeps failing_allocator)
 
 # These stop a thread between two steps of the library, by wrapping calls from one file to another.
-add_guard_test(ordering)
+add_guard_test(ordering keyweir_memory_objects)
 target_link_options(test_guard_ordering PRIVATE
   LINKER:--wrap=kw_generation_add,--wrap=kw_generation_passes,--wrap=kw_flights_detach
-  LINKER:--wrap=kw_generation_lacks_int64,--wrap=kw_generation_close,--wrap=syscall)
+  LINKER:--wrap=kw_generation_lacks_int64,--wrap=kw_generation_close,--wrap=syscall
+  LINKER:--wrap=kw_dirty_mark,--wrap=kw_validity_invalidate)
 add_guard_test(rejection failing_allocator)
 target_link_options(test_guard_rejection PRIVATE LINKER:--wrap=pthread_mutex_lock)

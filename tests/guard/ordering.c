@@ -2,13 +2,15 @@
 #include "rig.h"
 
 #include "generation/generation.h"
+#include "readthrough/dirty.h"
 #include "readthrough/flights.h"
 
 #include <errno.h>
+#include <keyweir/memory.h>
 #include <stdarg.h>
 #include <sys/syscall.h>
 
-static cue after_filter_add, after_filter_read, before_detach;
+static cue after_filter_add, after_filter_read, before_detach, before_disowning;
 static atomic_bool membarrier_refused, adds_fail;
 static atomic_int filters_closed;
 
@@ -17,6 +19,8 @@ bool __real_kw_generation_passes(const kw_generation *, kw_bytes);
 bool __real_kw_generation_lacks_int64(const kw_generation *, int64_t);
 void __real_kw_flights_detach(kw_flights *, kw_key);
 void __real_kw_generation_close(kw_generation *);
+void __real_kw_dirty_mark(kw_dirty *, kw_key);
+void __real_kw_validity_invalidate(kw_validity *, kw_duration);
 long __real_syscall(long, ...);
 
 kw_status __wrap_kw_generation_add(kw_generation *filter, kw_bytes key, kw_change change,
@@ -47,6 +51,16 @@ void __wrap_kw_flights_detach(kw_flights *flights, kw_key key) {
 void __wrap_kw_generation_close(kw_generation *filter) {
     filters_closed += filter != NULL;
     __real_kw_generation_close(filter);
+}
+
+void __wrap_kw_dirty_mark(kw_dirty *dirty, kw_key key) {
+    cue_pass(&before_disowning);
+    __real_kw_dirty_mark(dirty, key);
+}
+
+void __wrap_kw_validity_invalidate(kw_validity *validity, kw_duration ago) {
+    cue_pass(&before_disowning);
+    __real_kw_validity_invalidate(validity, ago);
 }
 
 long __wrap_syscall(long number, ...) {
@@ -223,12 +237,49 @@ TEST(readers_that_fence_for_themselves_are_waited_for) {
     membarrier_refused = false;
 }
 
+static void run_changed_all(job *job) {
+    job->answer.status = kw_changed_all(A->guard, NULL, NULL);
+}
+
+/* A lookup reads the shared cache's old value in the middle of the writer's step. */
+static void assert_it_stays_out_of_the_local_tier(bool by_a_reset) {
+    kw_cache *memory;
+    assert_ok(kw_memory_cache_open(&memory, NULL, NULL), NULL);
+    A->options.local_cache = memory;
+    commit(7, 1);
+    start(A);
+    start(B);
+    assert_loaded(ask(B, 7), 1);
+    commit(7, 2);
+    cue_arm(&before_disowning);
+    job *writer = by_a_reset ? begin_job((job){.run = run_changed_all}) : begin_report(A, 7, 0);
+    cue_await(&before_disowning);
+    job *reader = begin_ask(A, 7);
+    await_blocked(reader);
+    cue_release(&before_disowning);
+    assert_ok(finish(writer).status, NULL);
+    assert_hit(finish(reader), 1);
+    assert_loaded(ask(A, 7), 2);
+    stop(A);
+    kw_cache_close(memory);
+}
+
+TEST(a_change_marks_its_key_dirty_before_it_tells_the_local_tier) {
+    assert_it_stays_out_of_the_local_tier(false);
+}
+
+TEST(a_reset_invalidates_the_shared_cache_before_the_local_tier) {
+    assert_it_stays_out_of_the_local_tier(true);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         rig_test(a_swap_waits_for_a_change_that_is_between_the_filters),
         rig_test(a_filter_that_cannot_take_a_key_loses_its_trust),
         rig_test(a_next_filter_that_cannot_take_a_key_is_discarded),
         rig_test(a_flight_cannot_land_in_the_middle_of_a_change),
+        rig_test(a_change_marks_its_key_dirty_before_it_tells_the_local_tier),
+        rig_test(a_reset_invalidates_the_shared_cache_before_the_local_tier),
         rig_test(trust_is_read_before_the_filter),
         rig_test(the_shortcut_for_text_reads_trust_before_the_filter),
         rig_test(the_shortcut_for_numbers_reads_trust_before_the_filter),
