@@ -187,8 +187,9 @@ static kw_status deliver(kw_pg_pager *pager, kw_pg_connection *connection, const
     const int rows = PQntuples(page) - 1;
     const bool full = rows == pager->rows;
     const kw_instant began = kw_now();
-    bool gap = is_gap(page);
+    bool gap = is_gap(page) || (pager->stuck && rows > 0);
     const kw_status status = deliver_rows(pager, connection, page, poll, &gap, error);
+    pager->stuck = status == KW_ERR_TIMEOUT && rows == 1;
     if (status == KW_ERR_TIMEOUT) {
         set_rows(pager, rows / 4);
     } else if (full && kw_now() - began < (poll->deadline - began) / 4) {

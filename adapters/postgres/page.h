@@ -11,6 +11,7 @@ typedef struct kw_pg_pager {
     const char *page_sql;
     const char *mapping_sql[KW_MAX_DEPENDENCIES + 1]; /* for each watch that has a query */
     int rows;                                         /* fewer while those queries are too slow */
+    bool stuck; /* those of a single row outlasted a poll, so the next poll is a gap */
 } kw_pg_pager;
 
 /* Borrows the log, and adds to its words. */

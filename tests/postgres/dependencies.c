@@ -62,6 +62,23 @@ static void a_guard_by_slug_follows_prices(void **state) {
     assert_delivers("cup mug mug");
 }
 
+static void a_query_that_outlasts_every_poll_is_a_gap(void **state) {
+    (void)state;
+    options.depends_on = &(kw_dependency){
+        .table = "prices",
+        .column = "item",
+        .query = "SELECT $1::int FROM pg_sleep(CASE $1::int WHEN 1 THEN 60 ELSE 0 END)"};
+    options.depends_on_count = 1;
+    open_feed();
+    sql("INSERT INTO prices VALUES (1)");
+    reader.timeout = KW_MILLISECONDS(300);
+    assert_eventually(record_poll(&reader, feed) == KW_OK);
+    assert_int_equal(reader.poll.outcome, KW_POLL_GAP);
+    reader.timeout = 0;
+    sql("INSERT INTO prices VALUES (2)");
+    assert_delivers("2");
+}
+
 static void a_slow_query_gets_smaller_pages(void **state) {
     (void)state;
     options.depends_on = &(kw_dependency){
@@ -223,6 +240,7 @@ int run_dependencies(void) {
         SHOP_TEST(writes_to_dependencies_name_our_keys),
         SHOP_TEST(a_row_that_moves_into_a_changing_kind_is_named),
         SHOP_TEST(a_guard_by_slug_follows_prices),
+        SHOP_TEST(a_query_that_outlasts_every_poll_is_a_gap),
         SHOP_TEST(a_slow_query_gets_smaller_pages),
         SHOP_TEST(a_dependency_without_triggers_breaks_the_feed),
         SHOP_TEST(the_dependencies_of_others_cost_nothing),
