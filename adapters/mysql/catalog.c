@@ -2,6 +2,7 @@
 
 #include "common/sql/status.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <xxhash.h>
@@ -42,29 +43,48 @@ static const char definitions_sql[] =
     "WHERE TABLE_SCHEMA = <in schema> AND TABLE_NAME IN (<names>)\n"
     "  AND REFERENCED_TABLE_NAME IS NOT NULL\n";
 
-/* InnoDB calls a table schema/name, and a partition schema/name#p#partition. */
+/* InnoDB calls a table schema/name, and a partition schema/name#p#partition, spelled as files. */
+#define PLACE_IN_NAMES "FIELD(SUBSTRING_INDEX(NAME, '#', 1), <file names>)"
 static const char ids_sql[] =
-    "UNION ALL SELECT " ROW("id", "<in schema>",
-                            "SUBSTRING_INDEX(SUBSTRING_INDEX(NAME, '#', 1), '/', -1)", "NAME",
+    "UNION ALL SELECT " ROW("id", "<in schema>", "ELT(" PLACE_IN_NAMES ", <names>)", "NAME",
                             "TABLE_ID", "''")
     "FROM information_schema.<innodb tables>\n"
-    "WHERE SUBSTRING_INDEX(NAME, '/', 1) = <in schema>\n"
-    "  AND SUBSTRING_INDEX(SUBSTRING_INDEX(NAME, '#', 1), '/', -1) IN (<names>)\n";
+    "WHERE " PLACE_IN_NAMES " > 0\n";
 // clang-format on
 
-/* Takes the tables of one schema out of the list, and defines <in schema> and <names> for them. */
+/* `my-shop` is my@002dshop. The servers have other codes for letters outside ASCII, so a table
+ * with those is not found, as it is not without the PROCESS privilege. */
+static const char *as_file_name(kw_sql_words *words, const char *name) {
+    enum { CODE_BYTES = sizeof "@002d" - 1 };
+    char *file = kw_sql_allocate(words, CODE_BYTES * strlen(name));
+    for (char *end = file; file != NULL && *name != '\0'; name++) {
+        const unsigned char byte = (unsigned char)*name;
+        const bool is_plain = byte == '_' || (byte >= '0' && byte <= '9') ||
+                              ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
+        end += snprintf(end, CODE_BYTES + 1, is_plain ? "%c" : "@%04x", byte);
+    }
+    return file != NULL ? file : "";
+}
+
+/* Takes the tables of one schema out of the list, and defines <in schema>, <names> and <file names>
+ * for them. */
 static void take_schema(kw_sql_words *words, const kw_my_watched **tables, size_t count) {
     const char *schema = tables[0]->schema;
     const char **names = kw_sql_allocate(words, count * sizeof *names);
+    const char **files = kw_sql_allocate(words, count * sizeof *files);
     size_t taken = 0;
-    for (size_t i = 0; names != NULL && i < count; i++) {
+    for (size_t i = 0; names != NULL && files != NULL && i < count; i++) {
         if (tables[i] != NULL && strcmp(tables[i]->schema, schema) == 0) {
+            files[taken] =
+                kw_sql_format(words, NULL, "CAST('%s/%s' AS BINARY)", as_file_name(words, schema),
+                              as_file_name(words, tables[i]->name));
             names[taken++] = kw_sql_literal(words, NULL, tables[i]->name);
             tables[i] = NULL;
         }
     }
     kw_sql_literal(words, "in schema", schema);
     kw_my_join(words, "names", names, taken, ", ");
+    kw_my_join(words, "file names", files, taken, ", ");
 }
 
 void kw_my_catalog_define(kw_sql_words *words, const kw_my_log *const *logs, size_t count,

@@ -36,10 +36,11 @@ static const char bytes_sql[] =
     "IF(CHARSET(CONCAT(<part>)) = 'binary', "
     "CAST(<part> AS BINARY), CAST(CONVERT(<part> USING utf8mb4) AS BINARY))";
 
-/* If a migration renames or drops a column, the application's writes must go on. */
+/* The application's writes must go on if a migration renames or drops a column, and if a key
+ * expression fails on what a row holds. */
 #define BODY(statements)                                                                           \
     "BEGIN\n"                                                                                      \
-    "  DECLARE EXIT HANDLER FOR 1054\n"                                                            \
+    "  DECLARE EXIT HANDLER FOR SQLEXCEPTION\n"                                                    \
     "    INSERT INTO <log> (id, kind) VALUES (UUID_SHORT(), 2);\n"                                 \
     statements                                                                                     \
     "END"

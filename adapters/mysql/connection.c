@@ -337,6 +337,7 @@ static const char session_sql[] =
     "  sql_select_limit = 18446744073709551615,\n"
     "  sql_safe_updates = 0,\n"
     "  sql_big_selects = 1,\n"
+    "  sql_mode = REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', SPACE(0)),\n"
     "  max_sort_length = 32768,\n"
     "  innodb_lock_wait_timeout = 1;\n"
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;\n"

@@ -66,12 +66,16 @@ void kw_my_ids_remove(kw_my_ids *ids, const kw_my_entry *entries, size_t count) 
     ids->count = kept;
 }
 
+uint64_t kw_my_mark_of(kw_bytes text) {
+    return XXH3_64bits(text.data, text.length) | 1;
+}
+
 uint64_t kw_my_reading_mark(const kw_my_reply *reading) {
     MYSQL_RES *rows = reading->results[KW_MY_UNSEALED];
     mysql_data_seek(rows, 0);
     char *const *row = mysql_fetch_row(rows);
     return row != NULL && kw_my_number(row[ID]) == 0
-               ? XXH3_64bits(row[CHANGED], mysql_fetch_lengths(rows)[CHANGED]) | 1
+               ? kw_my_mark_of((kw_bytes){row[CHANGED], mysql_fetch_lengths(rows)[CHANGED]})
                : 0;
 }
 
@@ -115,9 +119,15 @@ static void hand_over(reader *self, const kw_my_entry *entry) {
     }
 }
 
+/* 0 once a single value has outlasted a poll. The next ones then count as everything. */
+static size_t most_to_map(const reader *self) {
+    return (size_t)MOST_TO_MAP >> self->out->halvings;
+}
+
 /* False if the entry is left for a later poll. */
 static bool take(reader *self, const kw_my_entry *entry) {
-    if (self->status != KW_OK || self->to_map_count == MOST_TO_MAP) {
+    const size_t most = most_to_map(self) > 0 ? most_to_map(self) : MOST_TO_MAP;
+    if (self->status != KW_OK || self->to_map_count == most) {
         return false;
     }
     const kw_my_ids *known = self->known;
@@ -227,6 +237,26 @@ static kw_status map_values(reader *self, kw_error *error) {
     return status;
 }
 
+/* Slow queries must not keep the feed from ever getting past their values. */
+static kw_status map_in_time(reader *self, kw_error *error) {
+    kw_my_delivery *out = self->out;
+    if (self->to_map_count > most_to_map(self)) {
+        out->everything = true;
+        out->halvings--;
+        return KW_OK;
+    }
+    const kw_instant began = kw_now();
+    const kw_status status = map_values(self, error);
+    while (status == KW_ERR_TIMEOUT && most_to_map(self) > self->to_map_count / 2) {
+        out->halvings++;
+    }
+    if (status == KW_OK && out->halvings > 0 && self->to_map_count == most_to_map(self) &&
+        self->to_map_count > 0 && kw_now() - began < (self->poll->deadline - began) / 4) {
+        out->halvings--;
+    }
+    return status;
+}
+
 kw_status kw_my_deliver(kw_my_delivery *delivery, const kw_my_log *log, const kw_my_reply *reading,
                         const kw_my_ids *known, kw_sql_words *words, kw_poll *poll,
                         kw_error *error) {
@@ -250,6 +280,6 @@ kw_status kw_my_deliver(kw_my_delivery *delivery, const kw_my_log *log, const kw
         take_batches(self, reading->results[KW_MY_BATCHES]) && take_unsealed(self);
     delivery->caught_up = took_all && rows < PAGE_ROWS;
     delivery->needs_sealing = took_all && rows == PAGE_ROWS;
-    const kw_status status = self->status == KW_OK ? map_values(self, error) : self->status;
+    const kw_status status = self->status == KW_OK ? map_in_time(self, error) : self->status;
     return status == KW_OK ? list_delivered(self, error) : status;
 }

@@ -26,6 +26,9 @@ void kw_my_ids_remove(kw_my_ids *ids, const kw_my_entry *entries, size_t count);
 typedef struct kw_my_delivery {
     kw_my_cursor cursor; /* in, and then out but for `unsealed` */
     kw_my_ids delivered; /* out, for the caller to free */
+    /* In, and out even after a failure: how often the number of values that a poll maps has been
+     * halved, since their queries were too slow. */
+    unsigned halvings;
     /* Out: delivered entries that may go into the batch after the cursor's. */
     kw_my_entry *sealable;
     size_t sealable_count;
@@ -35,7 +38,10 @@ typedef struct kw_my_delivery {
     bool lost;          /* the log no longer holds what follows the cursor */
 } kw_my_delivery;
 
-/* A hash of the log's row 0, or 0 if that is gone. */
+/* A hash of the text in the log's row 0. It is never 0. */
+uint64_t kw_my_mark_of(kw_bytes text);
+
+/* That hash, or 0 if the row is gone. */
 uint64_t kw_my_reading_mark(const kw_my_reply *reading);
 
 /* Whether more unsealed rows may follow. Only such a reading may have an <after id> other than 0,

@@ -15,6 +15,8 @@
 #define SEAL_EVERY KW_SECONDS(1)
 #define PRUNE_EVERY KW_MINUTES(1)
 #define REPAIR_EVERY KW_SECONDS(3)
+#define CALM_BEFORE_REPAIR KW_SECONDS(1)
+#define PROBE_TIME KW_MILLISECONDS(500)
 /* For a write that a poll can do without, so that a slow commit does not cost the guard its trust.
  */
 #define UPKEEP_TIME KW_MILLISECONDS(300)
@@ -26,6 +28,7 @@ typedef struct mysql_feed {
     kw_my_log log;
     kw_poll_member member;
     kw_my_ids delivered;
+    unsigned halvings; /* as in kw_my_delivery */
     /* During a backlog, the last id that was sealed. Reading on from there spares the server the
      * deleted rows that it has not purged yet. */
     uint64_t after_id;
@@ -38,6 +41,7 @@ typedef struct mysql_feed {
     kw_instant seal_at;
     kw_instant prune_at;
     kw_instant repair_at;
+    kw_instant calm_since; /* when the feed was found broken with its tables unlocked; or 0 */
     _Atomic kw_instant own_poll_at; /* the earlier of the first two that has work to do */
 } mysql_feed;
 
@@ -103,10 +107,35 @@ static kw_status read_once(mysql_feed *self, uint64_t batch, reading *read, kw_p
     return status == KW_OK ? judge(self, read, depth, poll, error) : status;
 }
 
+/* A dump fills a table under a lock and then creates its triggers, which fails if they are there
+ * already. So a repair waits until the tables have been there, and unlocked, for a moment. */
+static bool is_calm(mysql_feed *self, kw_instant deadline) {
+    const kw_my_log *log = &self->log;
+    const kw_instant began = kw_now();
+    kw_sql_words words = kw_sql_words_within(&log->table.words);
+    kw_sql_verbatim(&words, "probes", "");
+    for (size_t i = 0; i < log->watched_count; i++) {
+        kw_sql_verbatim(&words, "probed", log->watched[i].quoted);
+        kw_sql_expand(&words, "probes", "<probes>, (SELECT 1 FROM <probed> LIMIT 1)");
+    }
+    const kw_my_query query = {"<SELECT> 1<probes>", earlier(deadline, began + PROBE_TIME), NULL};
+    if (kw_my_ask_words(log->table.database, KW_MY_POLLS, &words, &query, NULL, NULL) != KW_OK) {
+        self->calm_since = 0;
+    } else if (self->calm_since == 0) {
+        self->calm_since = kw_now();
+    }
+    kw_sql_words_free(&words);
+    return self->calm_since != 0 && began - self->calm_since >= CALM_BEFORE_REPAIR;
+}
+
 /* A repair that had to wait has held up the table's writers, so they get to run for a while. */
 static bool repair(mysql_feed *self, kw_poll *poll, kw_error *error) {
     if (poll->outcome != KW_POLL_BROKEN || !self->log.table.options.keep_installed ||
         kw_now() < self->repair_at) {
+        self->calm_since = 0;
+        return false;
+    }
+    if (!is_calm(self, poll->deadline)) {
         return false;
     }
     const bool repaired =
@@ -122,6 +151,7 @@ static kw_status read_log(mysql_feed *self, uint64_t batch, reading *read, kw_po
     for (int tries = 0; tries < 4; tries++) {
         const kw_status status = read_once(self, batch, read, poll, error);
         if (status == KW_OK && !read->again) {
+            self->calm_since = 0;
             return KW_OK;
         }
         kw_my_reply_free(&read->reply);
@@ -185,9 +215,10 @@ static kw_status go_on(mysql_feed *self, const kw_my_cursor *cursor, const readi
     const kw_my_ids none = {0};
     const bool remembers = cursor->unsealed == kw_my_ids_digest(&self->delivered);
     kw_sql_words words = kw_sql_words_within(&self->log.table.words);
-    kw_my_delivery delivery = {.cursor = *cursor};
+    kw_my_delivery delivery = {.cursor = *cursor, .halvings = self->halvings};
     kw_status status = kw_my_deliver(&delivery, &self->log, &read->reply,
                                      remembers ? &self->delivered : &none, &words, poll, error);
+    self->halvings = delivery.halvings;
     if (status == KW_OK && !delivery.lost) {
         status = seal(self, &delivery, cursor, poll->deadline, error);
     }
@@ -232,12 +263,16 @@ static kw_status poll_alone(void *context, kw_poll *poll, kw_error *error) {
 }
 
 /* Rows leave <changes> only for a new batch, so with the same newest batch and as many rows as
- * have been delivered, there is nothing new. One statement reads that for all the feeds. */
+ * have been delivered, there is nothing new. Row 0 and the highest id show whether rows were lost
+ * and others have made up the number. One statement reads that for all the feeds. */
+enum { PLACE, NEWEST_NONCE, ROW_COUNT, HIGHEST_ID, MARK };
 // clang-format off
 static const char head_sql[] =
     "<place>,\n"
     "  (SELECT nonce FROM <batches> ORDER BY batch DESC LIMIT 1),\n"
-    "  (SELECT COUNT(*) FROM <changes>)";
+    "  (SELECT COUNT(*) FROM <changes>),\n"
+    "  (SELECT MAX(id) FROM <changes>),\n"
+    "  (SELECT changed FROM <changes> WHERE id = 0)";
 // clang-format on
 
 static void define_heads(kw_sql_words *words, kw_poll_member *const *members, size_t count) {
@@ -268,17 +303,22 @@ static bool define_catalog(kw_sql_words *words, kw_poll_member *const *members, 
     return is_due;
 }
 
-static bool is_quiet(const kw_poll_member *member, char *const *head, MYSQL_RES *catalog) {
+static bool is_quiet(const kw_poll_member *member, char *const *head, uint64_t mark,
+                     MYSQL_RES *catalog) {
     mysql_feed *feed = member->context;
     if (catalog != NULL) {
         const bool is_same =
             kw_my_catalog_digest(catalog, &feed->log, feed->depth) == feed->definitions;
         feed->inspect_at = is_same ? kw_now() + DEFINITIONS_EVERY : 0;
     }
+    const kw_my_ids *delivered = &feed->delivered;
     kw_my_cursor cursor;
     return feed->inspect_at != 0 && kw_my_cursor_read(&cursor, member->cursor) &&
-           kw_my_number(head[1]) == cursor.nonce &&
-           kw_my_number(head[2]) == feed->delivered.count + 1;
+           feed->definitions + mark == cursor.incarnation &&
+           kw_my_number(head[NEWEST_NONCE]) == cursor.nonce &&
+           kw_my_number(head[ROW_COUNT]) == delivered->count + 1 &&
+           kw_my_number(head[HIGHEST_ID]) ==
+               (delivered->count > 0 ? delivered->ids[delivered->count - 1] : 0);
 }
 
 static kw_status look(void *database, kw_poll_member *const *members, size_t count,
@@ -292,8 +332,10 @@ static kw_status look(void *database, kw_poll_member *const *members, size_t cou
     kw_my_reply reply;
     const kw_status status = kw_my_ask_words(database, KW_MY_POLLS, &words, &query, &reply, NULL);
     for (MYSQL_ROW head; status == KW_OK && (head = mysql_fetch_row(reply.results[0])) != NULL;) {
-        kw_poll_member *member = members[kw_my_number(head[0]) % count];
-        member->quiet = is_quiet(member, head, inspects ? reply.results[1] : NULL);
+        kw_poll_member *member = members[kw_my_number(head[PLACE]) % count];
+        const uint64_t mark =
+            kw_my_mark_of((kw_bytes){head[MARK], mysql_fetch_lengths(reply.results[0])[MARK]});
+        member->quiet = is_quiet(member, head, mark, inspects ? reply.results[1] : NULL);
     }
     kw_my_reply_free(&reply);
     kw_sql_words_free(&words);

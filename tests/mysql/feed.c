@@ -212,6 +212,35 @@ static void what_fires_no_trigger_is_a_gap(void **state) {
     assert_is_a_gap("TRUNCATE " CHANGES);
 }
 
+/* InnoDB knows a table by the name of its file. */
+static void truncate_is_a_gap_under_any_name(void **state) {
+    (void)state;
+    sql("CREATE DATABASE `my-shop`; CREATE TABLE `my-shop`.`order items$` (id INT PRIMARY KEY)");
+    options.schema = "my-shop";
+    options.table = "order items$";
+    install();
+    open_feed();
+    assert_is_a_gap("TRUNCATE `my-shop`.`order items$`");
+    sql("DROP DATABASE `my-shop`");
+}
+
+/* After each statement the log has as many rows as the feed has seen. */
+static void a_shared_poll_is_not_misled_by_the_count_of_rows(void **state) {
+    (void)state;
+    options.share_connections = true;
+    follow_items();
+    sql("DELETE FROM " CHANGES "; INSERT INTO items (id) VALUES (1)");
+    assert_gap(&reader, feed);
+    assert_caught_up(&reader, feed);
+    sql("REPLACE INTO " CHANGES " (id, changed) VALUES (0, UUID())");
+    assert_gap(&reader, feed);
+    assert_caught_up(&reader, feed);
+    insert_range(2, 2);
+    assert_delivers("2");
+    sql("DELETE FROM " CHANGES " WHERE id > 0; INSERT INTO items (id) VALUES (3)");
+    assert_true(drain_feed(&reader, feed) == KW_POLL_GAP || key_list_has(&reader.keys, "3"));
+}
+
 static void what_changes_no_row_is_no_gap(void **state) {
     (void)state;
     follow_items();
@@ -221,6 +250,11 @@ static void what_changes_no_row_is_no_gap(void **state) {
         "CREATE TABLE unrelated (id INT); DROP TABLE unrelated");
     install();
     assert_no_event();
+}
+
+static void assert_repairs_itself(void) {
+    assert_eventually(record_poll(&reader, feed) == KW_OK);
+    assert_int_equal(reader.poll.outcome, KW_POLL_GAP);
 }
 
 static void an_online_schema_change_is_noticed_and_repaired(void **state) {
@@ -234,9 +268,9 @@ static void an_online_schema_change_is_noticed_and_repaired(void **state) {
     assert_ok(kw_mysql_feed_open(&feed, &options, &error), &error);
     assert_gap(&reader, feed);
     sql("RENAME TABLE items TO copy, old TO items");
-    assert_gap(&reader, feed);
+    assert_repairs_itself();
     sql("DROP TABLE " CHANGES ", " BATCHES);
-    assert_gap(&reader, feed);
+    assert_repairs_itself();
     insert_range(1, 1);
     assert_delivers("1");
 }
@@ -365,6 +399,37 @@ static void dependencies_reach_the_same_log(void **state) {
     assert_int_equal(reader.poll.outcome, KW_POLL_BROKEN);
 }
 
+static void follow_prices_by(const char *query) {
+    sql("CREATE TABLE prices (item BIGINT)");
+    static kw_dependency prices = {.table = "prices", .column = "item"};
+    prices.query = query;
+    options.depends_on = &prices;
+    options.depends_on_count = 1;
+    follow_items();
+}
+
+static void a_slow_query_maps_fewer_values_in_a_poll(void **state) {
+    (void)state;
+    follow_prices_by("SELECT $1 FROM DUAL WHERE $1 IS NULL OR SLEEP(0.01) = 0");
+    sql("INSERT INTO prices SELECT n FROM help.numbers WHERE n < 120");
+    reader.timeout = KW_SECONDS(1);
+    assert_int_equal(record_poll(&reader, feed), KW_ERR_TIMEOUT);
+    assert_eventually(record_poll(&reader, feed) == KW_OK &&
+                      reader.poll.outcome == KW_POLL_CAUGHT_UP);
+}
+
+static void a_query_that_outlasts_every_poll_is_a_gap(void **state) {
+    (void)state;
+    follow_prices_by("SELECT $1 FROM DUAL WHERE IF($1 = 1, SLEEP(60), 0) = 0");
+    sql("INSERT INTO prices VALUES (1)");
+    reader.timeout = KW_MILLISECONDS(300);
+    assert_eventually(record_poll(&reader, feed) == KW_OK);
+    assert_int_equal(reader.poll.outcome, KW_POLL_GAP);
+    reader.timeout = 0;
+    sql("INSERT INTO prices VALUES (2)");
+    assert_delivers("2");
+}
+
 static void a_guard_passes_over_the_dependencies_of_others(void **state) {
     (void)state;
     follow_shop();
@@ -449,6 +514,8 @@ int main(int argc, char **argv) {
         MYSQL_TEST(a_guard_that_seals_too_late_deletes_nothing),
         MYSQL_TEST(rival_guards_each_get_every_commit_once),
         MYSQL_TEST(what_fires_no_trigger_is_a_gap),
+        MYSQL_TEST(truncate_is_a_gap_under_any_name),
+        MYSQL_TEST(a_shared_poll_is_not_misled_by_the_count_of_rows),
         MYSQL_TEST(what_changes_no_row_is_no_gap),
         MYSQL_TEST(an_online_schema_change_is_noticed_and_repaired),
         MYSQL_TEST(a_restart_is_no_gap),
@@ -457,6 +524,8 @@ int main(int argc, char **argv) {
         MYSQL_TEST(pruning_keeps_what_a_resting_cursor_needs),
         MYSQL_TEST(changes_can_be_recorded_on_request),
         MYSQL_TEST(dependencies_reach_the_same_log),
+        MYSQL_TEST(a_slow_query_maps_fewer_values_in_a_poll),
+        MYSQL_TEST(a_query_that_outlasts_every_poll_is_a_gap),
         MYSQL_TEST(a_guard_passes_over_the_dependencies_of_others),
         MYSQL_TEST(a_bulk_change_is_mapped_in_parts),
         MYSQL_TEST(want_of_memory_loses_no_change),

@@ -63,6 +63,7 @@ static char *transcribe(bool with_feed) {
         open_feed();
     }
     test_sql *session = test_sql_open(url_for("guard"));
+    test_sql_run(session, "SELECT 1"); /* else MariaDB keeps an earlier session's FOUND_ROWS() */
     MYSQL *mysql = test_sql_handle(session);
     char *transcript = NULL;
     size_t size = 0;
@@ -130,6 +131,57 @@ static void a_renamed_column_is_a_change_of_everything(void **state) {
     assert_gap(&reader, feed);
 }
 
+static void a_key_expression_that_fails_spares_the_write(void **state) {
+    (void)state;
+    create_items("VARCHAR(9)");
+    options.key_expression = "CAST(id AS UNSIGNED)";
+    install();
+    open_feed();
+    sql("INSERT INTO items VALUES ('7abc', '')");
+    assert_string_equal(sql("SHOW WARNINGS"), "");
+    assert_gap(&reader, feed);
+}
+
+static void assert_poll_leaves_no_trigger(void) {
+    (void)record_poll(&reader, feed);
+    assert_string_equal(
+        sql("SELECT COUNT(*) FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA = 'shop'"), "0");
+}
+
+/* A dump makes the table anew, fills it under a lock, and then creates its triggers. That fails if
+ * they are there already. */
+static void a_repair_does_not_get_ahead_of_a_restore(void **state) {
+    (void)state;
+    create_items("INT");
+    options.keep_installed = true;
+    open_feed();
+    sql("DROP TABLE items");
+    create_items("INT");
+    assert_poll_leaves_no_trigger();
+    sql("LOCK TABLES items WRITE");
+    reader.timeout = KW_SECONDS(2);
+    (void)record_poll(&reader, feed);
+    reader.timeout = 0;
+    sql("DO SLEEP(1); UNLOCK TABLES");
+    assert_poll_leaves_no_trigger();
+    assert_eventually(record_poll(&reader, feed) == KW_OK);
+    assert_int_equal(reader.poll.outcome, KW_POLL_GAP);
+}
+
+static void empty_strings_may_be_null_for_the_application(void **state) {
+    (void)state;
+    if (!is_mariadb) {
+        return;
+    }
+    create_items("INT");
+    sql("SET GLOBAL sql_mode = 'EMPTY_STRING_IS_NULL'");
+    install();
+    open_feed();
+    sql("SET GLOBAL sql_mode = DEFAULT");
+    insert_range(1, 1);
+    assert_delivers("1");
+}
+
 static void a_statement_binlog_is_refused(void **state) {
     (void)state;
     create_items("INT");
@@ -159,6 +211,9 @@ int main(int argc, char **argv) {
         MYSQL_TEST(a_script_sees_the_same_with_and_without_the_feed),
         MYSQL_TEST(writers_do_not_wait_for_each_other_in_the_log),
         MYSQL_TEST(a_renamed_column_is_a_change_of_everything),
+        MYSQL_TEST(a_key_expression_that_fails_spares_the_write),
+        MYSQL_TEST(a_repair_does_not_get_ahead_of_a_restore),
+        MYSQL_TEST(empty_strings_may_be_null_for_the_application),
         MYSQL_TEST(a_statement_binlog_is_refused),
     };
     return stop_server(failures + cmocka_run_group_tests(tests, NULL, NULL));

@@ -24,7 +24,7 @@ DROP TRIGGER IF EXISTS `shop`.`keyweir_items_c42bab14_insert`;;
 CREATE TRIGGER `shop`.`keyweir_items_c42bab14_insert`
 AFTER INSERT ON `shop`.`items` FOR EACH ROW
 BEGIN
-  DECLARE EXIT HANDLER FOR 1054
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION
     INSERT INTO `keyweir_items_c42bab14_changes` (id, kind) VALUES (UUID_SHORT(), 2);
   INSERT INTO `keyweir_items_c42bab14_changes` VALUES (UUID_SHORT(), 0, 0, IF(CHARSET(CONCAT(NEW.`id`)) = 'binary', CAST(NEW.`id` AS BINARY), CAST(CONVERT(NEW.`id` USING utf8mb4) AS BINARY)));
 END;;
@@ -32,7 +32,7 @@ DROP TRIGGER IF EXISTS `shop`.`keyweir_items_c42bab14_update`;;
 CREATE TRIGGER `shop`.`keyweir_items_c42bab14_update`
 AFTER UPDATE ON `shop`.`items` FOR EACH ROW
 BEGIN
-  DECLARE EXIT HANDLER FOR 1054
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION
     INSERT INTO `keyweir_items_c42bab14_changes` (id, kind) VALUES (UUID_SHORT(), 2);
   INSERT INTO `keyweir_items_c42bab14_changes` VALUES (UUID_SHORT(), 0, 0, IF(CHARSET(CONCAT(NEW.`id`)) = 'binary', CAST(NEW.`id` AS BINARY), CAST(CONVERT(NEW.`id` USING utf8mb4) AS BINARY)));
   IF NOT (IF(CHARSET(CONCAT(NEW.`id`)) = 'binary', CAST(NEW.`id` AS BINARY), CAST(CONVERT(NEW.`id` USING utf8mb4) AS BINARY)) <=> IF(CHARSET(CONCAT(OLD.`id`)) = 'binary', CAST(OLD.`id` AS BINARY), CAST(CONVERT(OLD.`id` USING utf8mb4) AS BINARY))) THEN
@@ -43,7 +43,7 @@ DROP TRIGGER IF EXISTS `shop`.`keyweir_items_c42bab14_delete`;;
 CREATE TRIGGER `shop`.`keyweir_items_c42bab14_delete`
 AFTER DELETE ON `shop`.`items` FOR EACH ROW
 BEGIN
-  DECLARE EXIT HANDLER FOR 1054
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION
     INSERT INTO `keyweir_items_c42bab14_changes` (id, kind) VALUES (UUID_SHORT(), 2);
   INSERT INTO `keyweir_items_c42bab14_changes` VALUES (UUID_SHORT(), 1, 0, IF(CHARSET(CONCAT(OLD.`id`)) = 'binary', CAST(OLD.`id` AS BINARY), CAST(CONVERT(OLD.`id` USING utf8mb4) AS BINARY)));
 END;;

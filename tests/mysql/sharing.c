@@ -87,10 +87,13 @@ static void thirty_tables_idle_on_a_few_connections(void **state) {
         sql("INSERT INTO table_%d VALUES (1, 'new')", i);
         assert_fresh(i, "1", "new");
     }
-    /* One loses its log, one a trigger, and one is locked. */
+    /* One loses its log, one a trigger, and the log of one is locked. */
     options.table = "table_0";
     assert_ok(kw_mysql_feed_uninstall(&options, &error), &error);
-    sql("DROP TABLE table_1; LOCK TABLES table_2 WRITE");
+    sql("DROP TABLE table_1");
+    char log[80];
+    snprintf(log, sizeof log, "%s", sql("SHOW TABLES LIKE 'keyweir\\_table\\_2\\_%%changes'"));
+    sql("LOCK TABLES %s WRITE", log);
     assert_eventually(!stats_of(0).filter_trusted && !stats_of(1).filter_trusted &&
                       !stats_of(2).filter_trusted);
     for (int i = 3; i < TABLES; i++) {
