@@ -265,7 +265,8 @@ static kw_status time_out(const kw_pool_settings *settings, const pool_state *st
                        settings->name, settings->max_connections);
     }
     return kw_fail(error, KW_ERR_TIMEOUT,
-                   "%s: the deadline passed while a connection was being made", settings->name);
+                   "%s: timed out at its deadline while a connection was being made",
+                   settings->name);
 }
 
 /* KW_OK once a connection is idle, or a local pool has room for another. */
