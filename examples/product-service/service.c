@@ -86,10 +86,11 @@ static kw_status open_database(service *self, table_setup *setup, kw_error *erro
     const flags *given = self->flags;
     const database *db = database_for(given->db_kind);
     if (!db) {
-        static const char *const needs[][2] = {[DB_SQLITE] = {"SQLite", "libsqlite3"},
-                                               [DB_POSTGRES] = {"PostgreSQL", "libpq"},
-                                               [DB_MYSQL] = {"MySQL", "libmariadb"}};
-        return left_out(needs[given->db_kind][0], needs[given->db_kind][1], error);
+        switch (given->db_kind) {
+        case DB_SQLITE: return left_out("SQLite", "libsqlite3", error);
+        case DB_POSTGRES: return left_out("PostgreSQL", "libpq", error);
+        default: return left_out("MySQL", "libmariadb", error);
+        }
     }
     kw_status status = store_open(&self->store, db, given->db, given->seed, setup, error);
     if (status != KW_OK) {
