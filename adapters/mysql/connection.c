@@ -204,7 +204,8 @@ static bool read_results(MYSQL *mysql, kw_my_reply *reply) {
     int next = mysql_read_query_result(mysql) ? 1 : 0;
     for (; next == 0; next = mysql_next_result(mysql)) {
         MYSQL_RES *result = mysql_store_result(mysql);
-        if (result == NULL && mysql_field_count(mysql) > 0) {
+        /* The count of fields cannot tell, since losing the connection among the rows clears it. */
+        if (result == NULL && mysql_errno(mysql) != 0) {
             return false;
         }
         if (result != NULL && reply->count < KW_MY_MAX_RESULTS) {

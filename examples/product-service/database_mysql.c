@@ -64,7 +64,7 @@ static kw_status await_reply(MYSQL *server, kw_instant deadline, kw_error *error
 
 static kw_status read_result(MYSQL *server, outcome *out, kw_error *error) {
     MYSQL_RES *result = mysql_store_result(server);
-    if (!result && mysql_field_count(server) > 0) {
+    if (!result && mysql_errno(server) != 0) {
         return failure(server, error);
     }
     out->any_row = mysql_affected_rows(server) > 0;

@@ -45,6 +45,19 @@ static void loads_resume_though_connecting_outlasts_their_deadline(void **state)
     assert_eventually(load_within("1", KW_MILLISECONDS(400)) == KW_OK);
 }
 
+/* Each reply is cut among its rows, after the columns have been described. */
+static void a_reply_that_is_cut_short_is_never_an_empty_one(void **state) {
+    (void)state;
+    sql("ALTER TABLE items MODIFY value MEDIUMTEXT; UPDATE items SET value = REPEAT('x', 100000);"
+        "CREATE TABLE names (id VARCHAR(20) COLLATE utf8mb4_general_ci PRIMARY KEY, value TEXT)");
+    open_source();
+    test_proxy_cut_replies_after(proxy, 50000);
+    assert_int_equal(load_within("1", KW_SECONDS(30)), KW_ERR_IO);
+    options.table = "names"; /* whose collation's weights take a long reply */
+    kw_source *unopened = NULL;
+    assert_int_equal(kw_mysql_source_open(&unopened, &options, &error), KW_ERR_IO);
+}
+
 static void a_load_and_an_idle_poll_take_one_round_trip(void **state) {
     (void)state;
     install();
@@ -245,6 +258,7 @@ int main(int argc, char **argv) {
     start_server(argc, argv, (const char *[]){flags[0], flags[1], NULL});
     const struct CMUnitTest tests[] = {
         PROXY_TEST(loads_resume_though_connecting_outlasts_their_deadline),
+        PROXY_TEST(a_reply_that_is_cut_short_is_never_an_empty_one),
         PROXY_TEST(a_load_and_an_idle_poll_take_one_round_trip),
         PROXY_TEST(a_late_reply_is_dropped_and_its_connection_kept),
         PROXY_TEST(the_server_gives_up_when_the_caller_does),

@@ -85,7 +85,9 @@ static void use_feed(void *unused) {
     if (opened != NULL) {
         kw_poll poll = {sizeof poll, .history = KW_MINUTES(30), .deadline = KW_FOREVER,
                         .changed = changed, .advance = advance};
-        check(opened->poll(opened->context, &poll, &error), 2);
+        const kw_status status = opened->poll(opened->context, &poll, &error);
+        /* A page that has taken long ends early, and says that there is more. */
+        check(status, poll.outcome == KW_POLL_MORE && delivered == 1 ? 1 : 2);
     }
     kw_feed_close(opened);
     char *sql;

@@ -36,6 +36,7 @@ typedef struct end {
 typedef struct link_state {
     end ends[2];
     kw_instant usable_at;
+    size_t replied; /* since the limit on replies was set */
     bool forgotten;
     bool ended;
     bool client_spoke_last;
@@ -52,6 +53,7 @@ struct test_proxy {
     bool silent;
     bool held;
     kw_duration delay;
+    size_t reply_limit;
     uint64_t connections;
     uint64_t bytes_sent;
     uint64_t round_trips;
@@ -103,12 +105,16 @@ static void accept_link(test_proxy *proxy) {
 
 static void read_from(test_proxy *proxy, link_state *link, int side) {
     char bytes[65536];
-    const ssize_t got = recv(link->ends[side].fd, bytes, sizeof bytes, MSG_DONTWAIT);
+    const bool limited = side == SERVER && proxy->reply_limit > 0;
+    const size_t allowed = limited ? proxy->reply_limit - link->replied : sizeof bytes;
+    const size_t most = allowed < sizeof bytes ? allowed : sizeof bytes;
+    const ssize_t got = most > 0 ? recv(link->ends[side].fd, bytes, most, MSG_DONTWAIT) : 0;
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) {
         return;
     }
     const size_t length = got > 0 ? (size_t)got : 0;
     link->ends[side].closed = length == 0;
+    link->replied += limited ? length : 0;
     if (side == CLIENT && length > 0) {
         proxy->bytes_sent += length;
         proxy->round_trips += !link->client_spoke_last;
@@ -299,6 +305,15 @@ void test_proxy_cut_connections(test_proxy *proxy) {
     for (link_state *link = proxy->links; link < proxy->links + proxy->link_count; link++) {
         link->ended = true;
         shutdown(link->ends[CLIENT].fd, SHUT_RDWR);
+    }
+    unlock_and_ring(proxy);
+}
+
+void test_proxy_cut_replies_after(test_proxy *proxy, size_t bytes) {
+    pthread_mutex_lock(&proxy->lock);
+    proxy->reply_limit = bytes;
+    for (link_state *link = proxy->links; link < proxy->links + proxy->link_count; link++) {
+        link->replied = 0;
     }
     unlock_and_ring(proxy);
 }

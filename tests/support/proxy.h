@@ -25,6 +25,8 @@ void test_proxy_forget_connections(test_proxy *proxy);
 void test_proxy_silence(test_proxy *proxy, bool silent);
 /* Closes the connections that are open now, on both sides. */
 void test_proxy_cut_connections(test_proxy *proxy);
+/* From now on, closes each connection once `bytes` more of its replies have passed; 0 ends that. */
+void test_proxy_cut_replies_after(test_proxy *proxy, size_t bytes);
 
 /* How many connections were accepted, and how many bytes clients sent, since the start. */
 uint64_t test_proxy_connections(test_proxy *proxy);
