@@ -278,10 +278,7 @@ static void a_child_leaves_its_parents_connection_alone(void **state) {
     store("a");
     const pid_t child = fork();
     if (child == 0) {
-        kw_status status = KW_OK;
-#ifndef __SANITIZE_THREAD__ /* which lets no child of a threaded process start a thread */
-        status = get_within("a", KW_SECONDS(30));
-#endif
+        const kw_status status = TEST_CHILD_MAY_CONNECT ? get_within("a", KW_SECONDS(30)) : KW_OK;
         kw_cache_close(cache);
         _exit(status != KW_OK);
     }

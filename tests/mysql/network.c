@@ -233,8 +233,8 @@ static void a_child_makes_its_own_connections(void **state) {
     const uint64_t connections = test_proxy_connections(proxy);
     const pid_t child = fork();
     if (child == 0) {
-        const bool works =
-            load_within("1", KW_SECONDS(30)) == KW_OK && record_poll(&reader, feed) == KW_OK;
+        const bool works = !TEST_CHILD_MAY_CONNECT || (load_within("1", KW_SECONDS(30)) == KW_OK &&
+                                                       record_poll(&reader, feed) == KW_OK);
         tear_down(NULL);
         _exit(works ? 0 : 1);
     }
@@ -242,7 +242,7 @@ static void a_child_makes_its_own_connections(void **state) {
     waitpid(child, &status, 0);
     assert_int_equal(status, 0);
     const uint64_t with_childs = test_proxy_connections(proxy);
-    assert_true(with_childs >= connections + 2);
+    assert_true(with_childs >= connections + (TEST_CHILD_MAY_CONNECT ? 2 : 0));
     assert_loads(source, "2", "two");
     assert_delivers(NULL);
     assert_int_equal(test_proxy_connections(proxy), with_childs);

@@ -97,12 +97,13 @@ static void tables_share_connections_and_a_poll(void **state) {
 
 static int use_in_child(void) {
     recorded_load record;
-    const bool loads =
-        record_load(&record, source, text_bytes("1")) == KW_OK && strcmp(record.value, "some") == 0;
-    const bool polls = record_poll(&reader, feed) == KW_OK && key_list_has(&reader.keys, "1");
+    const bool works = !TEST_CHILD_MAY_CONNECT ||
+                       (record_load(&record, source, text_bytes("1")) == KW_OK &&
+                        strcmp(record.value, "some") == 0 && record_poll(&reader, feed) == KW_OK &&
+                        key_list_has(&reader.keys, "1"));
     kw_source_close(source);
     kw_feed_close(feed);
-    return loads && polls ? 0 : 1;
+    return works ? 0 : 1;
 }
 
 static void a_forked_child_makes_its_own_connections(void **state) {

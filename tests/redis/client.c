@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -123,8 +124,12 @@ static void a_child_inherits_no_lock_that_is_held(void **state) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(30);
-        kw_redis_defer_forks();
-        _exit(pthread_mutex_trylock(&shared_lock));
+        if (TEST_CHILD_MAY_CONNECT) { /* the sanitizer also misses that the barrier was set up anew
+                                       */
+            kw_redis_defer_forks();
+        }
+        /* Not _exit, at which the sanitizer would miss the parent's thread. */
+        syscall(SYS_exit_group, pthread_mutex_trylock(&shared_lock));
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);

@@ -13,15 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* ThreadSanitizer lets no child of a program with threads start one, and the pool must. */
-#if defined(__SANITIZE_THREAD__)
-#define THREADS_AFTER_FORK false
-#elif defined(__has_feature)
-#define THREADS_AFTER_FORK !__has_feature(thread_sanitizer)
-#else
-#define THREADS_AFTER_FORK true
-#endif
-
 enum { CHILDREN = 6, ROUNDS = 40 };
 
 static kw_cache *cache;
@@ -71,7 +62,7 @@ static void *work_in_parent(void *unused) {
 static int work_in_child(bool only_closes) {
     alarm(60);
     int mistakes = 0;
-    for (int i = 0; THREADS_AFTER_FORK && !only_closes && i < ROUNDS; i++) {
+    for (int i = 0; TEST_CHILD_MAY_CONNECT && !only_closes && i < ROUNDS; i++) {
         mistakes += count_mistakes("child");
     }
     close_all();

@@ -5,6 +5,14 @@
 
 #include <sys/types.h>
 
+/* ThreadSanitizer lets no child of a threaded process start a thread, as connecting does. There a
+ * forked child only closes what it inherited. */
+#ifdef __SANITIZE_THREAD__
+#define TEST_CHILD_MAY_CONNECT 0
+#else
+#define TEST_CHILD_MAY_CONNECT 1
+#endif
+
 typedef struct test_server {
     pid_t pid; /* 0 while it is down */
     int port;
