@@ -12,8 +12,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* So many keys, in 8 MiB, may always wait. */
+/* So many hashes, in 8 MiB, may always wait. Fewer numbers do, since they are only a sample. */
 #define MIN_WAITING (UINT64_C(1) << 20)
+#define MIN_WAITING_NUMBERS (UINT64_C(1) << 18)
 /* A guess is believed up to this many times the keys that have arrived. */
 #define MAX_TRUST 16U
 /* Keys that go to a layer together, once there is one with room. Their blocks are prefetched as
@@ -276,13 +277,12 @@ static kw_status trim_window(kw_builder *builder, kw_error *error) {
 
 void kw_builder_open(kw_builder *builder, kw_generation *generation, uint64_t expected,
                      bool force_bloom) {
-    const kw_waiting empty = {.place_at = larger(MIN_WAITING, expected / MAX_TRUST)};
     *builder = (kw_builder){
         .generation = generation,
         .expected = expected,
         .seeks_range = !force_bloom,
-        .numbers = empty,
-        .hashes = empty,
+        .numbers.place_at = larger(MIN_WAITING_NUMBERS, expected / MAX_TRUST),
+        .hashes.place_at = larger(MIN_WAITING, expected / MAX_TRUST),
         .lowest_word = SIZE_MAX,
     };
 }
