@@ -280,7 +280,7 @@ static void a_child_leaves_its_parents_connection_alone(void **state) {
     if (child == 0) {
         const kw_status status = TEST_CHILD_MAY_CONNECT ? get_within("a", KW_SECONDS(30)) : KW_OK;
         kw_cache_close(cache);
-        _exit(status != KW_OK);
+        test_exit_child(status != KW_OK);
     }
     int outcome = -1;
     assert_int_equal(waitpid(child, &outcome, 0), child);

@@ -116,7 +116,7 @@ static void a_forked_child_makes_its_own_connections(void **state) {
     sql("CREATE TABLE before AS SELECT pid FROM " OUR_SESSIONS);
     const pid_t child = fork();
     if (child == 0) {
-        _exit(use_in_child());
+        test_exit_child(use_in_child());
     }
     int status = -1;
     waitpid(child, &status, 0);

@@ -10,7 +10,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -124,12 +123,11 @@ static void a_child_inherits_no_lock_that_is_held(void **state) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(30);
-        if (TEST_CHILD_MAY_CONNECT) { /* the sanitizer also misses that the barrier was set up anew
-                                       */
+        /* ThreadSanitizer also misses that the barrier was set up anew. */
+        if (TEST_CHILD_MAY_CONNECT) {
             kw_redis_defer_forks();
         }
-        /* Not _exit, at which the sanitizer would miss the parent's thread. */
-        syscall(SYS_exit_group, pthread_mutex_trylock(&shared_lock));
+        test_exit_child(pthread_mutex_trylock(&shared_lock));
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);

@@ -72,10 +72,7 @@ static int work_in_child(bool only_closes) {
 static void run_child(bool only_closes) {
     const pid_t child = fork();
     if (child == 0) {
-        /* At an exit, sanitizers would report the parent's threads as the child's leaks. */
-        const char *const verdict = work_in_child(only_closes) == 0 ? "true" : "false";
-        execlp(verdict, verdict, NULL);
-        _exit(1);
+        test_exit_child(work_in_child(only_closes));
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);

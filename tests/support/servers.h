@@ -13,6 +13,9 @@
 #define TEST_CHILD_MAY_CONNECT 1
 #endif
 
+/* Ends a forked child. At _exit, a sanitizer would report the parent's threads as its leaks. */
+_Noreturn void test_exit_child(int status);
+
 typedef struct test_server {
     pid_t pid; /* 0 while it is down */
     int port;
