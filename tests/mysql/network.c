@@ -1,5 +1,6 @@
 /* Slow, silent and broken connections, TLS, replicas and forks. */
 #include "database.h"
+#include "support/cut_replies.h"
 #include "support/proxy.h"
 #include "support/redis_tls.h"
 
@@ -45,17 +46,28 @@ static void loads_resume_though_connecting_outlasts_their_deadline(void **state)
     assert_eventually(load_within("1", KW_MILLISECONDS(400)) == KW_OK);
 }
 
-/* Each reply is cut among its rows, after the columns have been described. */
-static void a_reply_that_is_cut_short_is_never_an_empty_one(void **state) {
+static kw_source *another_source(void) {
+    kw_source *opened = NULL;
+    return kw_mysql_source_open(&opened, &options, &error) == KW_OK ? opened : NULL;
+}
+
+static kw_feed *another_feed(void) {
+    kw_feed *opened = NULL;
+    assert_ok(kw_mysql_feed_open(&opened, &options, &error), &error);
+    return opened;
+}
+
+static void no_cut_in_a_reply_hides_a_row_or_a_change(void **state) {
     (void)state;
-    sql("ALTER TABLE items MODIFY value MEDIUMTEXT; UPDATE items SET value = REPEAT('x', 100000);"
-        "CREATE TABLE names (id VARCHAR(20) COLLATE utf8mb4_general_ci PRIMARY KEY, value TEXT)");
-    open_source();
-    test_proxy_cut_replies_after(proxy, 50000);
-    assert_int_equal(load_within("1", KW_SECONDS(30)), KW_ERR_IO);
-    options.table = "names"; /* whose collation's weights take a long reply */
-    kw_source *unopened = NULL;
-    assert_int_equal(kw_mysql_source_open(&unopened, &options, &error), KW_ERR_IO);
+    /* Open then reads the collation's weights, in a long reply. */
+    sql("ALTER TABLE items MODIFY id VARCHAR(20) COLLATE utf8mb4_general_ci");
+    install();
+    open_feed();
+    sql("DELETE FROM items; INSERT INTO items WITH RECURSIVE n(i) AS"
+        " (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500) SELECT i, 'some' FROM n");
+    sql("UPDATE items SET value = REPEAT('x', 1000) WHERE id = 1");
+    assert_cuts_hide_no_row(proxy, another_source, 500);
+    assert_cuts_hide_no_change(proxy, another_feed, &reader, 500);
 }
 
 static void a_load_and_an_idle_poll_take_one_round_trip(void **state) {
@@ -236,7 +248,7 @@ static void a_child_makes_its_own_connections(void **state) {
         const bool works = !TEST_CHILD_MAY_CONNECT || (load_within("1", KW_SECONDS(30)) == KW_OK &&
                                                        record_poll(&reader, feed) == KW_OK);
         tear_down(NULL);
-        _exit(works ? 0 : 1);
+        test_exit_child(works ? 0 : 1);
     }
     int status = -1;
     waitpid(child, &status, 0);
@@ -258,7 +270,7 @@ int main(int argc, char **argv) {
     start_server(argc, argv, (const char *[]){flags[0], flags[1], NULL});
     const struct CMUnitTest tests[] = {
         PROXY_TEST(loads_resume_though_connecting_outlasts_their_deadline),
-        PROXY_TEST(a_reply_that_is_cut_short_is_never_an_empty_one),
+        PROXY_TEST(no_cut_in_a_reply_hides_a_row_or_a_change),
         PROXY_TEST(a_load_and_an_idle_poll_take_one_round_trip),
         PROXY_TEST(a_late_reply_is_dropped_and_its_connection_kept),
         PROXY_TEST(the_server_gives_up_when_the_caller_does),

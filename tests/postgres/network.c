@@ -1,6 +1,7 @@
 /* A network between the adapter and its server, which is slow or falls silent. */
 #include "database.h"
 
+#include "support/cut_replies.h"
 #include "support/proxy.h"
 #include "support/redis_tls.h"
 
@@ -71,6 +72,26 @@ static void a_load_is_one_round_trip(void **state) {
     const uint64_t before = test_proxy_round_trips(proxy);
     assert_loads(source, "1", "some");
     assert_int_equal(test_proxy_round_trips(proxy) - before, 1);
+}
+
+static kw_source *another_source(void) {
+    kw_source *opened = NULL;
+    return kw_postgres_source_open(&opened, &options, &error) == KW_OK ? opened : NULL;
+}
+
+static kw_feed *another_feed(void) {
+    kw_feed *opened = NULL;
+    assert_ok(kw_postgres_feed_open(&opened, &options, &error), &error);
+    return opened;
+}
+
+static void no_cut_in_a_reply_hides_a_row_or_a_change(void **state) {
+    (void)state;
+    open_feed();
+    sql("DELETE FROM items; INSERT INTO items SELECT generate_series(1, 500)");
+    sql("UPDATE items SET value = repeat('x', 1000) WHERE id = 1");
+    assert_cuts_hide_no_row(proxy, another_source, 500);
+    assert_cuts_hide_no_change(proxy, another_feed, &reader, 500);
 }
 
 static void a_late_reply_goes_to_nobody_else(void **state) {
@@ -160,6 +181,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         NETWORK_TEST(loads_resume_when_connecting_outlasts_their_deadline),
         NETWORK_TEST(a_load_is_one_round_trip),
+        NETWORK_TEST(no_cut_in_a_reply_hides_a_row_or_a_change),
         NETWORK_TEST(a_late_reply_goes_to_nobody_else),
         NETWORK_TEST(a_silent_host_is_passed_over_and_then_tried_last),
         NETWORK_TEST(a_half_open_scan_is_told_from_a_slow_one),

@@ -1,6 +1,7 @@
 /* A server at a distance: delay, silence, and callers who share connections. */
 #include "fixture.h"
 
+#include "support/cut_replies.h"
 #include "support/proxy.h"
 #include "support/redis_cluster.h"
 #include "support/redis_tls.h"
@@ -105,6 +106,25 @@ static void a_cold_fill_takes_two_round_trips(void **state) {
     assert_true(added);
     assert_ok(cache_swap_text(cache, "cold", "lease", "value"), NULL);
     assert_int_equal(test_proxy_round_trips(proxy) - before, 2);
+}
+
+static kw_feed *another_feed(void) {
+    return open_feed(test_proxy_url(proxy, server->url));
+}
+
+static void no_cut_in_a_reply_hides_a_change(void **state) {
+    (void)state;
+    kw_feed *feed = open_feed(server->url);
+    recorded_poll reader = {0};
+    assert_caught_up(&reader, feed);
+    for (int id = 1; id <= 100; id++) {
+        char key[16];
+        snprintf(key, sizeof key, "%d", id);
+        publish(feed, key);
+    }
+    kw_feed_close(feed);
+    assert_cuts_hide_no_change(proxy, another_feed, &reader, 100);
+    recorded_poll_clear(&reader);
 }
 
 /* A get on a thread of its own. */
@@ -296,6 +316,7 @@ int main(void) {
         TEST(hits_come_with_tls),
         TEST(hits_come_from_a_distant_cluster_whose_first_seed_is_silent),
         TEST(a_cold_fill_takes_two_round_trips),
+        TEST(no_cut_in_a_reply_hides_a_change),
         TEST(a_get_never_shares_a_request_that_was_sent_before_it_began),
         TEST(a_reply_whose_caller_left_is_dropped_and_its_connection_serves_on),
         TEST(only_a_request_that_waited_behind_others_is_unsent),
