@@ -523,6 +523,9 @@ int main(void) {
         cmocka_unit_test(test_a_plain_blocked_filter_becomes_a_base),
         cmocka_unit_test(test_running_out_of_memory_is_reported),
     };
+#ifdef __SANITIZE_THREAD__ /* the others have one thread, and would take it a minute */
+    cmocka_set_test_filter("test_threads_*");
+#endif
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     unlink(path);
     return failed;

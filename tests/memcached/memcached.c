@@ -117,8 +117,12 @@ static void a_dead_server_gives_failures_and_no_misses(void **state) {
     test_server_kill(servers[0]);
     int hits = 0;
     for (int id = 0; id < KEYS; id++) {
-        kw_status status = cache_compare(cache, text_bytes(key_name(id)), text_bytes(key_name(id)));
-        assert_true(status == KW_OK || status == KW_ERR_IO);
+        cache_call call = cache_call_make(text_bytes(key_name(id)), text_bytes(""));
+        /* With much more time, each call would sit out the pause before the next attempt. */
+        call.request.deadline = kw_now() + KW_SECONDS(3);
+        kw_status status = cache->get(cache->context, &call.request, NULL);
+        assert_true(status == KW_OK ? strcmp(call.found, key_name(id)) == 0 : status == KW_ERR_IO);
+        free(call.found);
         hits += status == KW_OK;
     }
     assert_int_equal(hits, on_survivor);

@@ -13,8 +13,10 @@ foreach(part conformance source spelling feed schema guest tables)
 endforeach()
 
 include(../support/failing_allocator.cmake)
-keyweir_add_test(sqlite_allocation SOURCES allocation_test.c fixture.c
-                 LINK keyweir_sqlite_objects keyweir::keyweir test_sql failing_allocator)
+if(NOT KEYWEIR_SANITIZE STREQUAL "thread") # it has one thread, and would take that a minute
+  keyweir_add_test(sqlite_allocation SOURCES allocation_test.c fixture.c
+                   LINK keyweir_sqlite_objects keyweir::keyweir test_sql failing_allocator)
+endif()
 
 # An application that carries its own SQLite: hidden, and exported as docs/sqlite.md says. A static
 # adapter always uses the application's copy.
