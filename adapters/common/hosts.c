@@ -110,7 +110,7 @@ kw_status kw_hosts_try(kw_silent_hosts *silent, size_t count, kw_duration each, 
     const uint64_t were_silent = atomic_load(&silent->bits);
     kw_status status = KW_ERR_INVALID;
     for (size_t turn = 0; turn < 2 * count; turn++) {
-        const size_t index = turn % count;
+        const size_t index = turn < count ? turn : turn - count;
         const uint64_t bit = index < 64 ? UINT64_C(1) << index : 0;
         if (((were_silent & bit) != 0) != (turn >= count)) {
             continue;

@@ -66,11 +66,12 @@ static kw_status send_trip(void *context, void *connection, kw_convoy_request *f
                            kw_error *error) {
     (void)context;
     kw_memcached_connection *const ours = connection;
+    const kw_instant deadline = first->deadline;
     for (kw_convoy_request *each = first; each != NULL; each = each->next) {
         kw_fetch *const fetch = (kw_fetch *)each;
         fetch->connection_was_old = kw_memcached_has_lain_idle(ours, fetch->began);
     }
-    memcached_st *const client = kw_memcached_begin(ours, first->deadline);
+    memcached_st *const client = kw_memcached_begin(ours, deadline);
     return kw_memcached_end(ours, ask(client, (kw_fetch *)first), error);
 }
 

@@ -24,6 +24,7 @@ static inline void kw_prefix_init(kw_prefix *prefix, const kw_setup *setup) {
 /* Writes the cache key and a NUL into `room`, which has KW_PREFIX_BYTES more than `key`. A cache
  * key keeps the hash of its canonical key. */
 static inline kw_key kw_cache_key(const kw_prefix *prefix, kw_key key, char *room) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a NULL guard was refused earlier */
     memcpy(room, prefix->text, KW_PREFIX_BYTES);
     kw_bytes_copy(room + prefix->length, key.bytes);
     const size_t length = prefix->length + key.bytes.length;

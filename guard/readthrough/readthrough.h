@@ -12,7 +12,6 @@
 #include "readthrough/watch.h"
 
 /* What hits read is kept apart from what loads and changes write. */
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 typedef struct kw_readthrough {
     kw_setup *setup;
     kw_gate *gate;

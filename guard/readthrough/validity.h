@@ -20,7 +20,7 @@ typedef enum kw_entry_state {
 
 /* An entry counts if it is stamped at or after `valid_from`. So does one that this guard wrote in
  * the current epoch, which needs no allowance for other hosts' clocks. */
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): loads write `serials`, hits do not. */
+/* Loads write `serials`, hits do not. */
 typedef struct kw_validity {
     const kw_setup *setup;
     _Atomic int64_t valid_from;

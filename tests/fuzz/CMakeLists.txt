@@ -1,7 +1,7 @@
 # Each NAME.c here is the libFuzzer program fuzz_NAME, which may reach inside any library.
 
 # Through an archive, code that several adapters compile in is linked once.
-add_library(fuzz_subjects STATIC)
+add_library(fuzz_subjects STATIC $<TARGET_OBJECTS:keyweir_common_objects>)
 get_property(names GLOBAL PROPERTY KEYWEIR_LIBRARIES)
 foreach(name ${names})
   target_link_libraries(fuzz_subjects PUBLIC keyweir_${name}_objects)
