@@ -20,11 +20,28 @@ add_executable(test_history
 keyweir_compile_settings(test_history)
 target_link_libraries(test_history PRIVATE history_judge test_backends)
 
+# Every round runs in a plain build, and under one sanitizer. Each half has every database, Redis
+# and the stream.
+set(thread_setups sqlite-memcached sqlite-memory sqlite-tls-stream postgres-redis mysql-cluster)
+set(other_setups
+  sqlite-redis sqlite-stream sqlite-cluster-stream postgres-sentinel-stream mysql-sentinel)
+if(KEYWEIR_SANITIZE STREQUAL "thread")
+  set(setups ${thread_setups})
+elseif(KEYWEIR_SANITIZE)
+  set(setups ${other_setups})
+else()
+  set(setups ${thread_setups} ${other_setups})
+endif()
+
+# A round waits for the fleet to recover from each fault. Short of processor time, its polls overrun
+# max_lag and it takes ten times as long. tests/run.sh offers two slots for each core.
+set(slots 2)
+if(KEYWEIR_SANITIZE)
+  set(slots 4)
+endif()
 set(seed 0)
-foreach(setup sqlite-redis sqlite-memcached sqlite-memory sqlite-stream sqlite-tls-stream
-              sqlite-cluster-stream postgres-redis postgres-sentinel-stream mysql-cluster
-              mysql-sentinel)
+foreach(setup ${setups})
   math(EXPR seed "${seed} + 1")
   add_test(NAME history_${setup} COMMAND test_history ${setup} 2 ${seed})
-  set_tests_properties(history_${setup} PROPERTIES TIMEOUT 600 PROCESSORS 2)
+  set_tests_properties(history_${setup} PROPERTIES TIMEOUT 600 PROCESSORS ${slots})
 endforeach()

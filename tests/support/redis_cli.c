@@ -95,7 +95,7 @@ void test_redis_linger(long *since, const char *awaited) {
     if (time(NULL) - *since > PATIENCE_SECONDS) {
         give_up(awaited);
     }
-    usleep(20000);
+    usleep(50000); /* not less, since each look starts a redis-cli */
 }
 
 void test_redis_await(const test_server *server, const char *command, const char *part) {
