@@ -84,6 +84,7 @@ CI_PACKAGES=(
 BENCH_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev
+    'libcurl4-openssl-dev|libcurl4-gnutls-dev'
     libbloom-dev
     g++
     redis-server
