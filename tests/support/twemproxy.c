@@ -21,9 +21,10 @@ test_server *test_twemproxy_start(test_server *const *shards, size_t count) {
 
     char statistics[16];
     snprintf(statistics, sizeof statistics, "%d", test_free_port());
+    /* Debian's default log and pid file are the system service's, and need its permissions. */
     test_server *const proxy =
         test_program_start((const char *[]){"/usr/sbin/nutcracker", "-c", path, "-a", "127.0.0.1",
-                                            "-s", statistics, NULL},
+                                            "-s", statistics, "-o", "log", "-p", "pid", NULL},
                            port);
     snprintf(proxy->url, sizeof proxy->url, "redis://127.0.0.1:%d", port);
     return proxy;
