@@ -197,10 +197,10 @@ static void *do_chore(void *argument) {
     }
     kw_thread earlier = state->finished;
     state->finished = work->thread;
+    free(work); /* under the lock, so that a caller who sees the outcome finds nothing left over */
     state->chores--;
     kw_monitor_notify(&state->monitor);
     kw_unlock(&state->monitor.lock);
-    free(work);
     kw_thread_join(&earlier);
     return NULL;
 }
