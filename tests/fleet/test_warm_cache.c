@@ -9,6 +9,14 @@
 
 enum { MISSING = STOCK + 8, BULK = 1000 };
 
+/* A sanitizer makes a flood ten times as slow, so there it shrinks, and the dirty set with it. */
+enum { SHRINK = SANITIZED ? 8 : 1 };
+
+static void open_for_a_flood(fleet *fleet, member *member) {
+    member->options.max_dirty_bytes = SANITIZED ? (8 << 20) / SHRINK : 0;
+    member_open(fleet, member);
+}
+
 static void warm_up(const member *member) {
     for (int key = 1; key <= STOCK; key++) {
         assert_found(member, key, 0, "stock");
@@ -25,7 +33,7 @@ static void assert_hits_from(const member *member, int first) {
 }
 
 static void catch_up(const member *member) {
-    (void)look_up(member, STOCK, KW_FRESH);
+    assert_found(member, STOCK, KW_FRESH, "stock");
     assert_eventually(stats_of(member).dirty_keys == 0);
 }
 
@@ -80,7 +88,7 @@ static void the_local_tier_serves_while_redis_is_down(void **state) {
     a->options.local_cache = memory;
     a->options.cache_timeout = KW_MILLISECONDS(100);
     member_open(fleet, a);
-    (void)look_up(a, STOCK, KW_FRESH);
+    assert_found(a, STOCK, KW_FRESH, "stock");
     warm_up(a);
     test_server_kill(fleet_redis);
     outsider_writes(fleet, 1, "changed");
@@ -98,24 +106,24 @@ static void the_local_tier_serves_while_redis_is_down(void **state) {
 
 static void a_bulk_write_and_a_start_after_it_leave_the_other_entries(void **state) {
     fleet *fleet = *state;
-    member_open(fleet, &fleet->a);
+    open_for_a_flood(fleet, &fleet->a);
     catch_up(&fleet->a);
     warm_up(&fleet->a);
-    outsider_runs(fleet, INSERT_RANGE, BULK, BULK + 200000, "bulk");
+    outsider_runs(fleet, INSERT_RANGE, BULK, BULK + 200000 / SHRINK, "bulk");
     catch_up(&fleet->a);
     assert_hits_from(&fleet->a, 1);
 
-    member_open(fleet, &fleet->b);
+    open_for_a_flood(fleet, &fleet->b);
     catch_up(&fleet->b);
     assert_hits_from(&fleet->b, 1);
 }
 
 static void a_long_list_of_changes_leaves_the_other_entries(void **state) {
-    enum { COUNT = 150000 };
+    enum { COUNT = 150000 / SHRINK };
     static char text[COUNT][8];
     static kw_bytes keys[COUNT];
     fleet *fleet = *state;
-    member_open(fleet, &fleet->a);
+    open_for_a_flood(fleet, &fleet->a);
     catch_up(&fleet->a);
     warm_up(&fleet->a);
     for (int i = 0; i < COUNT; i++) {
