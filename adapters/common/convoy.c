@@ -36,7 +36,6 @@ struct kw_convoy {
     const kw_convoy_protocol *protocol;
     const char *name;
     void *context;
-    kw_duration max_wait;
     kw_per_process queue;
     _Atomic kw_duration quickest_trip; /* of late; relaxed, since it is only an estimate */
     uint32_t max_connections;
@@ -59,7 +58,6 @@ kw_status kw_convoy_open(kw_convoy **convoy, const kw_pool_settings *settings,
     made->name = settings->name;
     made->context = settings->context;
     made->max_connections = kw_pool_max_connections(made->pool);
-    made->max_wait = settings->max_wait > 0 ? settings->max_wait : KW_FOREVER;
     *convoy = made;
     return KW_OK;
 }
@@ -308,10 +306,9 @@ static void lead(request_queue *queue, kw_convoy_request *first, kw_instant limi
 /* Until when a request may queue: later than that, its reply could not come in time. */
 static kw_instant queue_limit(const kw_convoy_request *request) {
     kw_convoy *const convoy = request->convoy;
-    const kw_instant now = kw_now();
     const kw_instant useful =
         request->deadline - atomic_load_explicit(&convoy->quickest_trip, memory_order_relaxed);
-    return useful - now > convoy->max_wait ? now + convoy->max_wait : useful;
+    return kw_pool_wait_limit(convoy->pool, useful);
 }
 
 /* Returns once the request has left the queue, on a trip or with a failure. */

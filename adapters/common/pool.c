@@ -269,13 +269,23 @@ static kw_status time_out(const kw_pool_settings *settings, const pool_state *st
                    settings->name);
 }
 
+/* max_wait limits a wait behind other callers, and not one for a connection to be made. So it
+ * applies if the last of `callers` finds no connection idle, being made or still allowed. */
+static kw_instant wait_limit(const kw_pool_settings *settings, const pool_state *state,
+                             uint32_t callers, kw_instant deadline) {
+    const uint32_t busy = state->total - state->connecting - state->idle_count;
+    if (settings->max_wait == 0 || busy + callers <= settings->max_connections) {
+        return deadline;
+    }
+    const kw_instant limit = kw_after(kw_now(), settings->max_wait);
+    return limit < deadline ? limit : deadline;
+}
+
 /* KW_OK once a connection is idle, or a local pool has room for another. */
 static kw_status await_connection(const kw_pool_settings *settings, pool_state *state,
                                   kw_instant deadline, kw_error *error) {
     const kw_instant came = kw_now();
-    if (settings->max_wait > 0 && kw_after(came, settings->max_wait) < deadline) {
-        deadline = came + settings->max_wait;
-    }
+    deadline = wait_limit(settings, state, state->waiting, deadline);
     for (kw_instant now = came; state->idle_count == 0; now = kw_now()) {
         kw_instant wake = deadline;
         if (settings->local) {
@@ -396,6 +406,16 @@ void kw_pool_drop_idle(kw_pool *pool) {
         drop_idle_before(&pool->settings, state, kw_now());
         kw_unlock(&state->monitor.lock);
     }
+}
+
+kw_instant kw_pool_wait_limit(kw_pool *pool, kw_instant deadline) {
+    pool_state *const state = kw_per_process_peek(&pool->state);
+    if (state != NULL && pool->settings.max_wait > 0) {
+        kw_lock(&state->monitor.lock);
+        deadline = wait_limit(&pool->settings, state, state->waiting + 1, deadline);
+        kw_unlock(&state->monitor.lock);
+    }
+    return deadline;
 }
 
 uint32_t kw_pool_max_connections(const kw_pool *pool) {

@@ -16,7 +16,7 @@ typedef struct kw_pool_settings {
     const char *name;         /* static; for messages, such as "Redis" */
     uint32_t max_connections; /* 0: 16 */
     uint32_t max_idle;        /* 0: max_connections */
-    kw_duration max_wait;     /* 0: until the deadline */
+    kw_duration max_wait;     /* behind other callers; 0: until the deadline */
     kw_duration connect_time; /* the allowance for connecting; 0: 5 s */
     bool local;               /* connecting waits for no server, so the caller does it */
     void *context;
@@ -54,6 +54,9 @@ void kw_pool_settle(kw_pool *pool, void *connection, kw_settle_fn *settle, void 
 
 /* Disconnects the idle connections, as when one of them turned out to be dead. */
 void kw_pool_drop_idle(kw_pool *pool);
+
+/* Until when a caller who came now would wait: `deadline`, or less because of max_wait. */
+kw_instant kw_pool_wait_limit(kw_pool *pool, kw_instant deadline);
 
 /* With the default filled in. */
 uint32_t kw_pool_max_connections(const kw_pool *pool);

@@ -104,8 +104,7 @@ static void a_wait_ends_at_the_deadline_or_max_wait(void **state) {
     for (size_t i = 0; i < 3; i++) {
         kw_pool *pool =
             open_pool((kw_pool_settings){.max_connections = 1, .max_wait = limits[i][1]});
-        void *held = NULL;
-        assert_eventually(kw_pool_take(pool, 0, &held, NULL) == KW_OK);
+        void *held = take(pool);
         void *second = NULL;
         kw_error error;
         kw_instant start = kw_now();

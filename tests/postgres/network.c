@@ -66,6 +66,14 @@ static void loads_resume_when_connecting_outlasts_their_deadline(void **state) {
     assert_eventually(loads_within(KW_MILLISECONDS(400)));
 }
 
+static void max_wait_does_not_limit_connecting(void **state) {
+    (void)state;
+    options.max_wait = KW_MILLISECONDS(5);
+    test_proxy_delay(proxy, KW_MILLISECONDS(10));
+    open_source();
+    assert_loads(source, "1", "some");
+}
+
 static void a_load_is_one_round_trip(void **state) {
     (void)state;
     open_source();
@@ -180,6 +188,7 @@ int main(int argc, char **argv) {
     start_cluster(argc, argv, NULL);
     const struct CMUnitTest tests[] = {
         NETWORK_TEST(loads_resume_when_connecting_outlasts_their_deadline),
+        NETWORK_TEST(max_wait_does_not_limit_connecting),
         NETWORK_TEST(a_load_is_one_round_trip),
         NETWORK_TEST(no_cut_in_a_reply_hides_a_row_or_a_change),
         NETWORK_TEST(a_late_reply_goes_to_nobody_else),

@@ -64,6 +64,16 @@ static void hits_come_with_a_login_and_a_database(void **state) {
     assert_hits_come(url);
 }
 
+static void max_wait_does_not_limit_connecting(void **state) {
+    (void)state;
+    kw_redis_options options = options_for(test_proxy_url(proxy, server->url));
+    options.max_connections = 1;
+    options.max_wait = KW_MILLISECONDS(5);
+    test_proxy_delay(proxy, KW_MILLISECONDS(30));
+    cache = open_cache_with(&options);
+    assert_ok(try_on(cache, cache->get, PATIENT, &error), &error);
+}
+
 static void reach_through_proxy(const test_server *other, kw_duration delay) {
     test_proxy_stop(proxy);
     proxy = test_proxy_start(other->port);
@@ -313,6 +323,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(hits_come_at_30_ms),
         TEST(hits_come_with_a_login_and_a_database),
+        TEST(max_wait_does_not_limit_connecting),
         TEST(hits_come_with_tls),
         TEST(hits_come_from_a_distant_cluster_whose_first_seed_is_silent),
         TEST(a_cold_fill_takes_two_round_trips),
