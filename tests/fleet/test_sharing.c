@@ -1,6 +1,8 @@
 /* One filter for two guards, and the rebuild's own check, on real feeds and a real Redis. */
 #include "fixture.h"
 
+#include "support/child.h"
+
 #include <signal.h>
 #include <sqlite3.h>
 #include <sys/wait.h>
@@ -52,7 +54,7 @@ static void a_builder_that_is_killed_leaves_the_file_to_the_next(void **state) {
     share(&fleet->a);
     fleet->a.options.snapshot_path = fleet->snapshot_path;
     fleet->backends.cache_url[0] = '\0';
-    const pid_t builder = fork();
+    const pid_t builder = test_fork();
     if (builder == 0) {
         fleet->a.options.progress = die_in_the_scan;
         member_open(fleet, &fleet->a);

@@ -1,6 +1,8 @@
 /* What open refuses, structs from other releases, and use after a fork. */
 #include "rig.h"
 
+#include "support/child.h"
+
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -102,7 +104,7 @@ TEST(the_gate_works_alone) {
 
 TEST(a_forked_child_gets_errors) {
     start(A);
-    const pid_t child = fork();
+    const pid_t child = test_fork();
     if (child == 0) {
         const answer got = ask(A, 7);
         const bool refused = got.status == KW_ERR_MISUSE &&

@@ -1,5 +1,6 @@
 /* The adapter across a network that delays, holds back and forgets, and across a fork. */
 #include "support/cache_conformance.h"
+#include "support/child.h"
 #include "support/proxy.h"
 #include "support/servers.h"
 
@@ -276,7 +277,7 @@ static void a_child_leaves_its_parents_connection_alone(void **state) {
     (void)state;
     open_cache(0);
     store("a");
-    const pid_t child = fork();
+    const pid_t child = test_fork();
     if (child == 0) {
         const kw_status status = TEST_CHILD_MAY_CONNECT ? get_within("a", KW_SECONDS(30)) : KW_OK;
         kw_cache_close(cache);

@@ -1,4 +1,5 @@
 #include "support/cache_conformance.h"
+#include "support/child.h"
 #include "support/failing_allocator.h"
 
 #include <keyweir/memory.h>
@@ -193,7 +194,7 @@ static void *remove_first_entry(void *argument) {
 }
 
 static kw_status remove_in_a_child(kw_cache *cache, const char *key) {
-    const pid_t child = fork();
+    const pid_t child = test_fork();
     if (child == 0) {
         alarm(30);
         _exit(-cache_remove_text(cache, key));

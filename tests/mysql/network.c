@@ -1,5 +1,6 @@
 /* Slow, silent and broken connections, TLS, replicas and forks. */
 #include "database.h"
+#include "support/child.h"
 #include "support/cut_replies.h"
 #include "support/proxy.h"
 #include "support/redis_tls.h"
@@ -243,7 +244,7 @@ static void a_child_makes_its_own_connections(void **state) {
     open_source();
     open_feed();
     const uint64_t connections = test_proxy_connections(proxy);
-    const pid_t child = fork();
+    const pid_t child = test_fork();
     if (child == 0) {
         const bool works = !TEST_CHILD_MAY_CONNECT || (load_within("1", KW_SECONDS(30)) == KW_OK &&
                                                        record_poll(&reader, feed) == KW_OK);

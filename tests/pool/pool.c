@@ -1,5 +1,6 @@
 #include "common/pool.h"
 #include "common/wait.h"
+#include "support/child.h"
 #include "support/failing_allocator.h"
 #include "support/testing.h"
 
@@ -274,7 +275,7 @@ static void a_child_neither_uses_nor_closes_its_parents_connections(void **state
     kw_pool *pool = open_pool((kw_pool_settings){.local = true});
     void *parents = take(pool);
     kw_pool_give(pool, parents, true);
-    const pid_t child = fork();
+    const pid_t child = test_fork();
     if (child == 0) {
         void *own = NULL;
         const bool fresh = kw_pool_take(pool, KW_FOREVER, &own, NULL) == KW_OK && own != parents;

@@ -1,6 +1,7 @@
 /* Many tables on few connections, and connections across a fork. */
 #include "database.h"
 
+#include "support/child.h"
 #include "support/proxy.h"
 
 #include <stdio.h>
@@ -114,7 +115,7 @@ static void a_forked_child_makes_its_own_connections(void **state) {
     sql("INSERT INTO items VALUES (1)");
     assert_eventually(sql_is_true("SELECT count(*) = 2 FROM " OUR_SESSIONS));
     sql("CREATE TABLE before AS SELECT pid FROM " OUR_SESSIONS);
-    const pid_t child = fork();
+    const pid_t child = test_fork();
     if (child == 0) {
         test_exit_child(use_in_child());
     }

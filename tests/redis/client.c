@@ -3,6 +3,7 @@
 
 #include "client.h"
 #include "fork.h"
+#include "support/child.h"
 #include "support/failing_allocator.h"
 #include "support/redis_cluster.h"
 

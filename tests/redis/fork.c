@@ -1,6 +1,7 @@
 /* A cache, a feed and a shared filter that are used on both sides of a fork, in every layout. */
 #include "fixture.h"
 
+#include "support/child.h"
 #include "support/redis_cluster.h"
 #include "support/redis_sentinel.h"
 #include "support/redis_tls.h"
@@ -19,7 +20,7 @@ static kw_cache *cache;
 static kw_feed *feed;
 static kw_redis_filter *filter;
 static atomic_bool stopping;
-static atomic_int parent_mistakes;
+static atomic_int parent_rounds, parent_mistakes;
 
 static void open_all(const char *url) {
     const kw_redis_options options = options_for(url);
@@ -55,6 +56,7 @@ static int count_mistakes(const char *side) {
 static void *work_in_parent(void *unused) {
     while (!stopping) {
         parent_mistakes += count_mistakes("parent");
+        parent_rounds++;
     }
     return unused;
 }
@@ -69,26 +71,51 @@ static int work_in_child(bool only_closes) {
     return mistakes > 0;
 }
 
-static void run_child(bool only_closes) {
-    const pid_t child = fork();
+static pid_t start_child(bool only_closes) {
+    const pid_t child = test_fork();
     if (child == 0) {
         test_exit_child(work_in_child(only_closes));
     }
+    return child;
+}
+
+static int outcome_of(pid_t child) {
     int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    waitpid(child, &status, 0);
+    return status;
+}
+
+static pthread_t start_parents_work(void) {
+    stopping = false;
+    const int before = parent_rounds;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, work_in_parent, NULL), 0);
+    assert_eventually(parent_rounds > before);
+    return thread;
+}
+
+static void run_child_beside_parent(bool only_closes) {
+    pthread_t thread;
+    pid_t child;
+    if (TEST_MAY_FORK_AMID_WORK) {
+        thread = start_parents_work();
+        child = start_child(only_closes);
+    } else {
+        child = start_child(only_closes);
+        thread = start_parents_work();
+    }
+    const int outcome = outcome_of(child);
+    stopping = true;
+    pthread_join(thread, NULL);
+    assert_int_equal(outcome, 0);
 }
 
 static void assert_both_sides_work(const char *url) {
     open_all(url);
-    stopping = false;
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, work_in_parent, NULL), 0);
+    parent_mistakes = 0;
     for (int i = 0; i < CHILDREN; i++) {
-        run_child(i % 3 == 0);
+        run_child_beside_parent(i % 3 == 0);
     }
-    stopping = true;
-    pthread_join(thread, NULL);
     assert_int_equal(parent_mistakes, 0);
     close_all();
 }
@@ -121,7 +148,7 @@ static void a_child_that_closes_ends_no_connection_of_its_parent(void **state) {
     test_server *const server = test_redis_launch(HAS_TLS, NULL, NULL);
     open_all(server->url);
     const long before = test_redis_info(server, "total_connections_received");
-    run_child(true);
+    assert_int_equal(outcome_of(start_child(true)), 0);
     assert_int_equal(count_mistakes("parent"), 0);
     assert_int_equal(test_redis_info(server, "total_connections_received"), before + 1);
     close_all();

@@ -14,7 +14,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -407,9 +406,4 @@ void test_server_stop(test_server *server) {
     }
     free(server->argv);
     free(server);
-}
-
-_Noreturn void test_exit_child(int status) {
-    syscall(SYS_exit_group, status);
-    abort();
 }

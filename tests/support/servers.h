@@ -5,17 +5,6 @@
 
 #include <sys/types.h>
 
-/* ThreadSanitizer lets no child of a threaded process start a thread, as connecting does. There a
- * forked child only closes what it inherited. */
-#ifdef __SANITIZE_THREAD__
-#define TEST_CHILD_MAY_CONNECT 0
-#else
-#define TEST_CHILD_MAY_CONNECT 1
-#endif
-
-/* Ends a forked child. At _exit, a sanitizer would report the parent's threads as its leaks. */
-_Noreturn void test_exit_child(int status);
-
 typedef struct test_server {
     pid_t pid; /* 0 while it is down */
     int port;
