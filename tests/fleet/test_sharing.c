@@ -60,8 +60,7 @@ static void a_builder_that_is_killed_leaves_the_file_to_the_next(void **state) {
         member_open(fleet, &fleet->a);
         _exit(0);
     }
-    int status = 0;
-    assert_int_equal(waitpid(builder, &status, 0), builder);
+    const int status = test_await_child(builder);
     assert_int_equal(WTERMSIG(status), SIGKILL);
     outsider_writes(fleet, NEW, "new");
     member_open(fleet, &fleet->a);

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define assert_refused_with(change, cause)                                                         \
@@ -112,12 +111,9 @@ TEST(a_forked_child_gets_errors) {
                              report(A, 7, 0) == KW_ERR_MISUSE &&
                              kw_guard_rebuild(A->guard, NULL, NULL) == KW_ERR_MISUSE;
         kw_guard_close(A->guard);
-        /* By a signal, since a sanitizer would report the parent's threads at an exit. */
-        (void)raise(refused ? SIGKILL : SIGTERM);
+        test_exit_child(refused ? 0 : 1);
     }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(WTERMSIG(status), SIGKILL);
+    assert_int_equal(test_await_child(child), 0);
     assert_absent(ask(A, 7), KW_LAYER_FILTER);
 }
 

@@ -2,13 +2,13 @@
 #include "rig.h"
 
 #include "guard.h"
+#include "support/child.h"
 #include "support/failing_allocator.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static _Thread_local int locks;
@@ -90,9 +90,7 @@ TEST(a_rejection_makes_no_system_call) {
                             rejects(A->guard);
         syscall(SYS_exit_group, passed ? 0 : 1);
     }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(test_await_child(child), 0);
 }
 
 int main(void) {

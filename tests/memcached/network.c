@@ -12,7 +12,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static test_server *server;
@@ -283,9 +282,7 @@ static void a_child_leaves_its_parents_connection_alone(void **state) {
         kw_cache_close(cache);
         test_exit_child(status != KW_OK);
     }
-    int outcome = -1;
-    assert_int_equal(waitpid(child, &outcome, 0), child);
-    assert_int_equal(outcome, 0);
+    assert_int_equal(test_await_child(child), 0);
     const uint64_t connections = test_proxy_connections(proxy);
     assert_cached(cache, "a", "a");
     assert_int_equal(test_proxy_connections(proxy), connections);

@@ -199,8 +199,7 @@ static kw_status remove_in_a_child(kw_cache *cache, const char *key) {
         alarm(30);
         _exit(-cache_remove_text(cache, key));
     }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    const int status = test_await_child(child);
     return WIFEXITED(status) ? -WEXITSTATUS(status) : KW_ERR_TIMEOUT;
 }
 

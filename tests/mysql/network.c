@@ -7,7 +7,6 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static test_proxy *proxy;
@@ -251,9 +250,7 @@ static void a_child_makes_its_own_connections(void **state) {
         tear_down(NULL);
         test_exit_child(works ? 0 : 1);
     }
-    int status = -1;
-    waitpid(child, &status, 0);
-    assert_int_equal(status, 0);
+    assert_int_equal(test_await_child(child), 0);
     const uint64_t with_childs = test_proxy_connections(proxy);
     assert_true(with_childs >= connections + (TEST_CHILD_MAY_CONNECT ? 2 : 0));
     assert_loads(source, "2", "two");

@@ -8,7 +8,6 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* The far end. A connection is a counter of its users. */
@@ -283,9 +282,7 @@ static void a_child_neither_uses_nor_closes_its_parents_connections(void **state
         kw_pool_close(pool);
         _exit(fresh && backend.open == 1 ? 0 : 1);
     }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(test_await_child(child), 0);
     close_pool(pool);
 }
 

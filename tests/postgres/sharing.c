@@ -5,7 +5,6 @@
 #include "support/proxy.h"
 
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { TABLES = 9 };
@@ -119,9 +118,7 @@ static void a_forked_child_makes_its_own_connections(void **state) {
     if (child == 0) {
         test_exit_child(use_in_child());
     }
-    int status = -1;
-    waitpid(child, &status, 0);
-    assert_int_equal(status, 0);
+    assert_int_equal(test_await_child(child), 0);
     assert_loads(source, "1", "some");
     assert_delivers("1");
     assert_string_equal(sql("SELECT count(*) FROM before JOIN pg_stat_activity USING (pid)"), "2");

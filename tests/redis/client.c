@@ -11,7 +11,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static test_server *server;
@@ -130,8 +129,7 @@ static void a_child_inherits_no_lock_that_is_held(void **state) {
         }
         test_exit_child(pthread_mutex_trylock(&shared_lock));
     }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    const int status = test_await_child(child);
     pthread_join(thread, NULL);
     assert_int_equal(status, 0);
 }

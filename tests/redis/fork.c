@@ -11,7 +11,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { CHILDREN = 6, ROUNDS = 40 };
@@ -79,12 +78,6 @@ static pid_t start_child(bool only_closes) {
     return child;
 }
 
-static int outcome_of(pid_t child) {
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status;
-}
-
 static pthread_t start_parents_work(void) {
     stopping = false;
     const int before = parent_rounds;
@@ -104,7 +97,7 @@ static void run_child_beside_parent(bool only_closes) {
         child = start_child(only_closes);
         thread = start_parents_work();
     }
-    const int outcome = outcome_of(child);
+    const int outcome = test_await_child(child);
     stopping = true;
     pthread_join(thread, NULL);
     assert_int_equal(outcome, 0);
@@ -148,7 +141,7 @@ static void a_child_that_closes_ends_no_connection_of_its_parent(void **state) {
     test_server *const server = test_redis_launch(HAS_TLS, NULL, NULL);
     open_all(server->url);
     const long before = test_redis_info(server, "total_connections_received");
-    assert_int_equal(outcome_of(start_child(true)), 0);
+    assert_int_equal(test_await_child(start_child(true)), 0);
     assert_int_equal(count_mistakes("parent"), 0);
     assert_int_equal(test_redis_info(server, "total_connections_received"), before + 1);
     close_all();

@@ -1,11 +1,11 @@
 /* Shared objects and the shared poll, over tables that are only a number of changes. */
 #include "common/sql/sharing.h"
+#include "support/child.h"
 #include "support/feed_conformance.h"
 #include "support/testing.h"
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { TABLES = 4 };
@@ -165,9 +165,7 @@ static void a_child_does_not_use_its_parents_rounds(void **state) {
     if (child == 0) {
         _exit(poll_once(&tables[1]) == KW_OK && tables[1].own_polls == 2 ? 0 : 1);
     }
-    int status = -1;
-    waitpid(child, &status, 0);
-    assert_int_equal(status, 0);
+    assert_int_equal(test_await_child(child), 0);
 }
 
 static kw_status open_object(void **object, void *argument, kw_error *error) {

@@ -1,12 +1,13 @@
 /* The application that owns the database must not notice the adapter. */
 #include "fixture.h"
 
+#include "support/child.h"
+
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* clang-format off */
@@ -206,9 +207,7 @@ static void assert_child_succeeds(bool (*check)(void)) {
         alarm(60);
         _exit(check() ? 0 : 1);
     }
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(test_await_child(child), 0);
 }
 
 static bool can_load_the_first_row(void) {

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static bool other_threads_are_asleep(void) {
@@ -25,6 +26,12 @@ pid_t test_fork(void) {
     const pid_t child = fork();
     assert_true(child >= 0);
     return child;
+}
+
+int test_await_child(pid_t child) {
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return status;
 }
 
 _Noreturn void test_exit_child(int status) {

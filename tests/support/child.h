@@ -23,6 +23,9 @@
 /* Forks. Unless it may do so amid work, it first waits for the other threads to block. */
 pid_t test_fork(void);
 
+/* Waits for a child to end, and returns its status as waitpid gives it. */
+int test_await_child(pid_t child);
+
 /* Ends a forked child. At _exit, a sanitizer would report the parent's threads as its leaks. */
 _Noreturn void test_exit_child(int status);
 
