@@ -1,392 +1,9 @@
-/* share_filter: what a guard may adopt, what it has to add, and that it scans when in doubt. */
-#include "shelf.h"
-
-#include "support/servers.h"
+/* share_filter: how a filter travels through the cache and the file, and who builds it. */
+#include "sharing_rig.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
-#define LOOK KW_SECONDS(5)
-#define SKEW KW_SECONDS(1)
 #define SILENCE KW_SECONDS(15)
-
-static char path[300];
-static cue in_replay;
-static _Atomic uint64_t furthest_cursor;
-static atomic_bool replays_break;
-
-/* B's polls. One from before a place that B has already been at is a replay. */
-static kw_status watch_for_replays(void *context, kw_poll *poll, kw_error *error) {
-    uint64_t cursor = furthest_cursor;
-    if (poll->cursor.length > 0) {
-        memcpy(&cursor, poll->cursor.data, sizeof cursor);
-    }
-    const bool is_replay = cursor < furthest_cursor;
-    if (is_replay && atomic_exchange(&replays_break, false)) {
-        poll->outcome = KW_POLL_BROKEN;
-        return kw_fail(error, KW_ERR_IO, "the triggers are gone");
-    }
-    const kw_status status = rig_feed(context).poll(context, poll, error);
-    if (is_replay) {
-        cue_pass(&in_replay);
-    } else {
-        furthest_cursor = cursor;
-    }
-    return status;
-}
-
-/* Rows 1 to 100 exist, and are too old for a start to replay. */
-static int through_the_cache(void **state) {
-    (void)rig_setup(state);
-    shelf_evict("");
-    (void)snprintf(path, sizeof path, "%s/filter", test_directory());
-    (void)unlink(path);
-    furthest_cursor = 0;
-    for (instance *self = A; self <= B; self++) {
-        use_feed(self);
-        self->cache = shelf_cache(self);
-        self->options.share_filter = true;
-    }
-    B->feed.poll = watch_for_replays;
-    commit_range(1, 100, 1);
-    advance(KW_MINUTES(10));
-    return 0;
-}
-
-static int through_the_file(void **state) {
-    (void)through_the_cache(state);
-    A->options.cache = B->options.cache = NULL;
-    A->options.snapshot_path = B->options.snapshot_path = path;
-    return 0;
-}
-
-static int tear_down(void **state) {
-    cue_release(&in_replay);
-    return rig_teardown(state);
-}
-
-static kw_status check(instance *self, int id) {
-    char key[16];
-    const kw_call call = {.size = sizeof call, .flags = KW_FRESH};
-    return kw_check(self->guard, key, (size_t)snprintf(key, sizeof key, "%d", id), &call, NULL);
-}
-
-static void await_rebuilds(instance *self, uint64_t count) {
-    assert_eventually(stats_of(self).rebuilds >= count && !stats_of(self).rebuild_running);
-}
-
-static void assert_knows(instance *self, int id) {
-    assert_int_equal(check(self, id), KW_OK);
-    assert_int_equal(check(self, 199999), KW_ABSENT);
-}
-
-static void start_both(void) {
-    start(A);
-    start(B);
-    assert_int_equal(B->scans, 0);
-}
-
-static void ask_for_a_rebuild(instance *self) {
-    assert_ok(kw_guard_rebuild(self->guard, &(kw_call){.size = sizeof(kw_call), .flags = KW_NOWAIT},
-                               NULL),
-              NULL);
-}
-
-static void pause_b(bool paused) {
-    assert_ok(kw_guard_pause_rebuilds(B->guard, paused, NULL), NULL);
-}
-
-/* B was paused while something happened that calls for a scan. A's filter from just before that is
- * on offer, and it lacks row 200. */
-static void offer_a_filter_and_then_write_unseen(void) {
-    start_both();
-    pause_b(true);
-    rebuild(A);
-    commit_unlogged(200, 1);
-}
-
-static void assert_b_scans_for_the_unseen_row(void) {
-    pause_b(false);
-    await_rebuilds(B, 2);
-    assert_knows(B, 200);
-    assert_int_equal(stats_of(B).scans, 1);
-}
-
-TEST(a_second_guard_adopts_the_filter_and_replays_what_came_after) {
-    start(A);
-    commit_range(101, 1300, 1);
-    advance(KW_MINUTES(30));
-    start(B);
-    assert_int_equal(B->scans, 0);
-    assert_true(logged(B, "adopted a filter of 1300 keys"));
-    const kw_stats stats = stats_of(B);
-    assert_true(stats.filter_age_seconds == 30 * 60);
-    assert_int_equal(stats.rebuilds, 1);
-    assert_int_equal(stats.scans + stats.snapshot_errors, 0);
-    for (int id = 1; id <= 1300; id++) {
-        assert_knows(B, id);
-    }
-}
-
-TEST(a_write_that_the_scan_missed_is_in_what_is_published) {
-    A->options.open_without_filter = true;
-    cue_arm(&A->at.after_scan);
-    start(A);
-    cue_await(&A->at.after_scan);
-    commit(200, 1);
-    catch_up(A);
-    commit(201, 1);
-    cue_release(&A->at.after_scan);
-    await_rebuilds(A, 1);
-    advance(KW_MINUTES(10));
-    start(B);
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 200);
-    assert_knows(B, 201);
-}
-
-TEST(each_period_and_each_gap_costs_one_scan) {
-    A->options.rebuild_every = B->options.rebuild_every = KW_MINUTES(60);
-    start_both();
-    for (uint64_t round = 2; round <= 5; round++) {
-        if (round % 2 == 0) {
-            advance(KW_MINUTES(60));
-        } else {
-            commit(200, 1);
-            prune_log();
-            catch_up(A);
-            catch_up(B);
-        }
-        await_rebuilds(A, round);
-        await_rebuilds(B, round);
-        assert_int_equal(stats_of(A).scans + stats_of(B).scans, round);
-    }
-    assert_knows(A, 200);
-    assert_knows(B, 200);
-    assert_in_range(shelf_count(""), 0, 2); /* at most an index and its piece */
-}
-
-/* A has a new filter on offer, whose cursor B has passed. */
-static void prepare_an_adoption(void) {
-    start_both();
-    rebuild(A);
-    commit(101, 1);
-    catch_up(B);
-    catch_up(B);
-}
-
-static void hold_b_in_a_replay(void) {
-    prepare_an_adoption();
-    cue_arm(&in_replay);
-    advance(LOOK);
-    cue_await(&in_replay);
-}
-
-TEST(a_change_during_the_replay_reaches_the_adopted_filter) {
-    hold_b_in_a_replay();
-    commit_unlogged(200, 1);
-    assert_ok(report(B, 200, 0), NULL);
-    cue_release(&in_replay);
-    await_rebuilds(B, 2);
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 101);
-    assert_knows(B, 200);
-}
-
-TEST(a_reset_during_the_replay_discards_it) {
-    hold_b_in_a_replay();
-    commit_unlogged(200, 1);
-    assert_ok(kw_changed_all(B->guard, NULL, NULL), NULL);
-    cue_release(&in_replay);
-    assert_b_scans_for_the_unseen_row();
-}
-
-TEST(a_break_during_the_replay_discards_it) {
-    prepare_an_adoption();
-    commit_unlogged(200, 1);
-    replays_break = true;
-    assert_eventually((advance(KW_MILLISECONDS(500)), stats_of(B).rebuilds == 2));
-    assert_b_scans_for_the_unseen_row();
-}
-
-TEST(a_gap_in_the_replay_discards_it) {
-    start(A);
-    stop(A);
-    commit(200, 1);
-    prune_log();
-    advance(KW_MINUTES(10));
-    start(B);
-    assert_int_equal(B->scans, 1);
-    assert_knows(B, 200);
-}
-
-TEST(a_key_that_only_kw_changed_reported_is_carried_over) {
-    offer_a_filter_and_then_write_unseen();
-    assert_ok(report(B, 200, 0), NULL);
-    pause_b(false);
-    assert_eventually((advance(LOOK), stats_of(B).rebuilds == 2));
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 200);
-}
-
-TEST(a_key_is_carried_over_if_the_builders_clock_may_be_ahead) {
-    A->clock_offset = SKEW;
-    offer_a_filter_and_then_write_unseen();
-    assert_ok(report(B, 200, 0), NULL);
-    pause_b(false);
-    assert_eventually((advance(LOOK), stats_of(B).rebuilds == 2));
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 200);
-}
-
-TEST(more_reported_keys_than_can_be_carried_over_need_a_scan) {
-    B->options.max_dirty_bytes = 65536;
-    B->options.rebuild_every = KW_MINUTES(1);
-    start_both();
-    pause_b(true);
-    advance(KW_MINUTES(1));
-    rebuild(A);
-    commit_unlogged(200, 1);
-    for (int id = 200; id < 2000; id++) {
-        assert_ok(report(B, id, 0), NULL);
-    }
-    assert_b_scans_for_the_unseen_row();
-}
-
-TEST(a_requested_rebuild_needs_a_scan_that_began_after_it) {
-    offer_a_filter_and_then_write_unseen();
-    ask_for_a_rebuild(B);
-    assert_b_scans_for_the_unseen_row();
-}
-
-TEST(changed_all_that_no_feed_recorded_needs_a_scan_that_began_after_it) {
-    B->cache_status[REMOVE] = KW_ERR_IO; /* so the filter stays on offer */
-    offer_a_filter_and_then_write_unseen();
-    assert_ok(kw_changed_all(B->guard, NULL, NULL), NULL);
-    assert_b_scans_for_the_unseen_row();
-}
-
-TEST(changed_all_that_the_feed_recorded_costs_one_scan) {
-    use_publishing(B);
-    start_both();
-    pause_b(true);
-    commit_unlogged(200, 1);
-    assert_ok(kw_changed_all(B->guard, NULL, NULL), NULL);
-    assert_eventually(shelf_count(":index") == 0);
-    catch_up(B);
-    catch_up(A);
-    await_rebuilds(A, 2);
-    pause_b(false);
-    await_rebuilds(B, 2);
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 200);
-}
-
-TEST(a_filter_does_not_stay_on_offer_after_changed_all) {
-    start(A);
-    A->scan_status = KW_ERR_IO;
-    commit_unlogged(200, 1);
-    assert_ok(kw_changed_all(A->guard, NULL, NULL), NULL);
-    stop(A);
-    start(B);
-    assert_knows(B, 200);
-}
-
-static void break_the_feed_of(instance *self) {
-    self->feed_broken = true;
-    assert_eventually((advance(KW_MILLISECONDS(50)), stats_of(self).feed_error[0] != '\0'));
-}
-
-static void mend_the_feed(void) {
-    A->feed_broken = B->feed_broken = false;
-    advance(KW_MILLISECONDS(50));
-    catch_up(A);
-    catch_up(B);
-}
-
-TEST(a_break_that_the_builder_did_not_see_needs_a_scan_that_began_after_it) {
-    B->cache_status[REMOVE] = KW_ERR_IO;
-    offer_a_filter_and_then_write_unseen();
-    break_the_feed_of(B);
-    mend_the_feed();
-    advance(2 * SKEW);
-    assert_b_scans_for_the_unseen_row();
-}
-
-TEST(a_break_that_all_saw_costs_one_scan) {
-    start_both();
-    break_the_feed_of(A);
-    break_the_feed_of(B);
-    commit_unlogged(200, 1);
-    assert_eventually(shelf_count(":index") == 0);
-    mend_the_feed();
-    assert_eventually(stats_of(A).rebuild_running && stats_of(B).rebuild_running);
-    const int tries = A->cache_calls[ADD] + B->cache_calls[ADD];
-    assert_eventually(A->cache_calls[ADD] + B->cache_calls[ADD] > tries + 10 ||
-                      A->scans + B->scans > 1);
-    advance(2 * SKEW);
-    await_rebuilds(A, 2);
-    await_rebuilds(B, 2);
-    assert_int_equal(A->scans + B->scans, 2);
-    assert_knows(A, 200);
-    assert_knows(B, 200);
-}
-
-static cue after_the_reset;
-
-static void stop_at_a_gap(void *context, kw_log_level level, const char *message) {
-    (void)context;
-    (void)level;
-    if (strstr(message, "the feed has a gap") != NULL) {
-        cue_pass(&after_the_reset);
-    }
-}
-
-TEST(a_gap_that_ends_an_outage_costs_one_scan) {
-    B->options.log = stop_at_a_gap;
-    start_both();
-    B->poll_status = KW_ERR_IO;
-    assert_eventually((advance(KW_MILLISECONDS(50)), stats_of(B).feed_error[0] != '\0'));
-    commit(200, 1);
-    prune_log();
-    catch_up(A);
-    await_rebuilds(A, 2);
-    cue_arm(&after_the_reset);
-    B->poll_status = KW_OK;
-    advance(KW_MILLISECONDS(50));
-    cue_await(&after_the_reset);
-    assert_eventually(stats_of(B).rebuild_running || B->scans > 0);
-    cue_release(&after_the_reset);
-    await_rebuilds(B, 2);
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 200);
-}
-
-static void assert_b_refuses_it(const char *cause) {
-    commit_unlogged(200, 1);
-    start(B);
-    assert_knows(B, 200);
-    assert_true(logged(B, cause));
-    assert_int_equal(stats_of(B).snapshot_errors, 1);
-}
-
-TEST(a_filter_of_another_source_is_not_adopted) {
-    A->source.identity = "orders";
-    start(A);
-    assert_b_refuses_it("another guard, database, table or key kind");
-}
-
-TEST(a_filter_without_a_cursor_is_not_adopted) {
-    A->options.share_filter = false;
-    A->options.sole_writer = true;
-    A->options.feed = NULL;
-    start(A);
-    stop(A);
-    commit(200, 1);
-    advance(KW_MINUTES(10));
-    start(B);
-    assert_knows(B, 200);
-}
 
 static void publish_several_pieces(void) {
     commit_range(1000, 100000, 1);
@@ -436,14 +53,6 @@ TEST(a_cache_that_is_down_costs_only_the_sharing) {
     assert_int_equal(B->scans, 1);
 }
 
-TEST(a_feed_that_is_down_does_not_keep_open_waiting) {
-    start(A);
-    B->poll_status = KW_ERR_IO;
-    start(B);
-    assert_int_equal(B->scans, 1);
-    assert_false(stats_of(B).filter_trusted);
-}
-
 static void start_b_while_a_scans(void) {
     A->options.open_without_filter = B->options.open_without_filter = true;
     cue_arm(&A->at.before_scan);
@@ -491,7 +100,7 @@ static int mappings_of_the_file(void) {
     FILE *maps = fopen("/proc/self/maps", "re");
     int count = 0;
     for (char line[1024]; fgets(line, sizeof line, maps) != NULL;) {
-        count += strstr(line, path) != NULL && strstr(line, " r--") != NULL &&
+        count += strstr(line, filter_path) != NULL && strstr(line, " r--") != NULL &&
                  strstr(line, "(deleted)") == NULL;
     }
     (void)fclose(maps);
@@ -510,7 +119,7 @@ TEST(the_builder_and_the_adopter_map_one_file_which_is_not_rewritten) {
 TEST(a_filter_from_another_host_is_passed_on_through_the_file) {
     start(A);
     stop(A);
-    A->options.snapshot_path = B->options.snapshot_path = path;
+    A->options.snapshot_path = B->options.snapshot_path = filter_path;
     start(B);
     fail_cache(A, KW_ERR_IO);
     start(A);
@@ -519,7 +128,7 @@ TEST(a_filter_from_another_host_is_passed_on_through_the_file) {
 }
 
 TEST(a_newer_filter_from_another_host_is_noticed) {
-    B->options.snapshot_path = path;
+    B->options.snapshot_path = filter_path;
     start_both();
     commit_unlogged(200, 1);
     rebuild(A);
@@ -556,48 +165,22 @@ TEST(sharing_without_a_feed_or_a_way_is_refused) {
     assert_contains(error.message, "share_filter needs a feed");
 }
 
-#define BY_CACHE(test)                                                                             \
-    { #test " (cache)", test, through_the_cache, tear_down, NULL }
-#define BY_FILE(test)                                                                              \
-    { #test " (file)", test, through_the_file, tear_down, NULL }
-#define BOTH_WAYS(test) BY_CACHE(test), BY_FILE(test)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        BOTH_WAYS(a_second_guard_adopts_the_filter_and_replays_what_came_after),
-        BOTH_WAYS(a_write_that_the_scan_missed_is_in_what_is_published),
-        BOTH_WAYS(each_period_and_each_gap_costs_one_scan),
-        BOTH_WAYS(a_change_during_the_replay_reaches_the_adopted_filter),
-        BOTH_WAYS(a_reset_during_the_replay_discards_it),
-        BOTH_WAYS(a_break_during_the_replay_discards_it),
-        BOTH_WAYS(a_gap_in_the_replay_discards_it),
-        BOTH_WAYS(a_key_that_only_kw_changed_reported_is_carried_over),
-        BOTH_WAYS(a_key_is_carried_over_if_the_builders_clock_may_be_ahead),
-        BOTH_WAYS(more_reported_keys_than_can_be_carried_over_need_a_scan),
-        BOTH_WAYS(a_requested_rebuild_needs_a_scan_that_began_after_it),
-        BOTH_WAYS(a_filter_does_not_stay_on_offer_after_changed_all),
-        BOTH_WAYS(a_feed_that_is_down_does_not_keep_open_waiting),
-        BOTH_WAYS(a_builder_that_hangs_loses_its_turn),
-        BOTH_WAYS(close_ends_the_wait_for_a_builder),
-        BY_CACHE(changed_all_that_no_feed_recorded_needs_a_scan_that_began_after_it),
-        BY_CACHE(changed_all_that_the_feed_recorded_costs_one_scan),
-        BY_CACHE(a_break_that_the_builder_did_not_see_needs_a_scan_that_began_after_it),
-        BY_CACHE(a_gap_that_ends_an_outage_costs_one_scan),
-        BY_CACHE(a_break_that_all_saw_costs_one_scan),
         BY_CACHE(a_filter_of_several_pieces_is_adopted_whole),
         BY_CACHE(an_evicted_piece_leads_to_a_scan),
         BY_CACHE(a_damaged_piece_leads_to_a_scan),
         BY_CACHE(a_damaged_index_leads_to_a_scan_and_is_replaced),
         BY_CACHE(a_cache_that_is_down_costs_only_the_sharing),
         BY_CACHE(a_slow_builder_keeps_its_turn),
+        BOTH_WAYS(a_builder_that_hangs_loses_its_turn),
+        BOTH_WAYS(close_ends_the_wait_for_a_builder),
         BY_CACHE(a_lease_that_never_expires_is_waited_out),
+        BY_FILE(the_builder_and_the_adopter_map_one_file_which_is_not_rewritten),
         BY_CACHE(a_filter_from_another_host_is_passed_on_through_the_file),
         BY_CACHE(a_newer_filter_from_another_host_is_noticed),
         BY_CACHE(entries_in_the_first_format_are_adopted),
         BY_CACHE(sharing_without_a_feed_or_a_way_is_refused),
-        BY_FILE(a_filter_of_another_source_is_not_adopted),
-        BY_FILE(a_filter_without_a_cursor_is_not_adopted),
-        BY_FILE(the_builder_and_the_adopter_map_one_file_which_is_not_rewritten),
     };
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     shelf_evict("");
