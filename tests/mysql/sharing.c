@@ -64,7 +64,7 @@ static long statements(void) {
 
 static void thirty_tables_idle_on_a_few_connections(void **state) {
     (void)state;
-    char name[16];
+    char name[32];
     options.table = name;
     for (int i = 0; i < TABLES; i++) {
         snprintf(name, sizeof name, "table_%d", i);
