@@ -19,10 +19,9 @@ static void drop_triggers(injector *injector) {
     AWAIT(install_triggers(&injector->world->backends, NULL) == KW_OK);
 }
 
+/* There may be none while another fault has the fleet down, or once the round is over. */
 static void kill_connections(injector *injector) {
-    if (!outsider_end_sessions(injector->target)) {
-        die("cannot kill connections: %s", test_sql_error(injector->target));
-    }
+    AWAIT(outsider_end_library_sessions(injector->target) || injector->world->over);
 }
 
 void *run_database_faults(void *argument) {

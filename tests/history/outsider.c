@@ -1,12 +1,11 @@
 #include "outsider.h"
 
-/* What PostgreSQL lists as the application_name of these sessions. */
-#define APPLICATION "outsider"
+#include <stdlib.h>
 
 test_sql *outsider_open(const backends *backends) {
     static const char *const settings[] = {
         [TEST_SQLITE] = "PRAGMA journal_mode = WAL",
-        [TEST_POSTGRES] = "SET application_name = " APPLICATION,
+        [TEST_POSTGRES] = "SET application_name = outsider",
         [TEST_MYSQL] = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"};
     test_sql *session = test_sql_open(backends->location);
     if (!test_sql_try(session, "%s", settings[test_sql_dialect(session)])) {
@@ -62,10 +61,13 @@ bool outsider_drop_a_trigger(test_sql *session) {
             " WHERE event_object_table = '" TABLE "' ORDER BY RAND()"};
     return run_generated(session, queries);
 }
-
-bool outsider_end_sessions(test_sql *session) {
-    return test_sql_try(session,
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-        " WHERE backend_type = 'client backend' AND application_name <> '" APPLICATION "'");
-}
 // clang-format on
+
+/* They are chosen by their own name, since a writer's session has none while it opens. */
+bool outsider_end_library_sessions(test_sql *session) {
+    if (!test_sql_try(session, "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
+                               " WHERE application_name = 'keyweir'")) {
+        die("cannot kill connections: %s", test_sql_error(session));
+    }
+    return strtol(test_sql_value(session), NULL, 10) > 0;
+}

@@ -15,7 +15,8 @@ bool outsider_upsert(test_sql *session, const char *key, const char *value);
 bool outsider_prune_log(test_sql *session);
 /* Drops one of the triggers that fill the change log. */
 bool outsider_drop_a_trigger(test_sql *session);
-/* Ends every session but those of outsiders. */
-bool outsider_end_sessions(test_sql *session);
+
+/* Ends the library's PostgreSQL sessions, and tells whether there were any. */
+bool outsider_end_library_sessions(test_sql *session);
 
 #endif
