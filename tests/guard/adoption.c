@@ -137,7 +137,7 @@ TEST(a_gap_in_the_replay_discards_it) {
     assert_knows(B, 200);
 }
 
-TEST(a_key_that_only_kw_changed_reported_is_carried_over) {
+static void assert_a_reported_key_is_carried_over(void) {
     offer_a_filter_and_then_write_unseen();
     assert_ok(report(B, 200, 0), NULL);
     pause_b(false);
@@ -146,14 +146,13 @@ TEST(a_key_that_only_kw_changed_reported_is_carried_over) {
     assert_knows(B, 200);
 }
 
+TEST(a_key_that_only_kw_changed_reported_is_carried_over) {
+    assert_a_reported_key_is_carried_over();
+}
+
 TEST(a_key_is_carried_over_if_the_builders_clock_may_be_ahead) {
     A->clock_offset = SKEW;
-    offer_a_filter_and_then_write_unseen();
-    assert_ok(report(B, 200, 0), NULL);
-    pause_b(false);
-    assert_eventually((advance(LOOK), stats_of(B).rebuilds == 2));
-    assert_int_equal(B->scans, 0);
-    assert_knows(B, 200);
+    assert_a_reported_key_is_carried_over();
 }
 
 TEST(more_reported_keys_than_can_be_carried_over_need_a_scan) {

@@ -88,6 +88,7 @@ TEST(a_rejection_makes_no_system_call) {
                             rejects(A->guard) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
                             prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0 &&
                             rejects(A->guard);
+        /* Not test_exit_child: ASan makes a system call before a function that never returns. */
         syscall(SYS_exit_group, passed ? 0 : 1);
     }
     assert_int_equal(test_await_child(child), 0);
