@@ -5,6 +5,7 @@
 #include "support/redis_sentinel.h"
 #include "support/redis_tls.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -75,6 +76,37 @@ static void unusable_files_are_named_at_open(void **state) {
     assert_refused_at_open(&options, files->key);
     options.url = "redis://127.0.0.1";
     assert_refused_at_open(&options, "does not begin with rediss");
+}
+
+enum { FIRST_CALLERS = 4 };
+static pthread_barrier_t all_ready;
+
+/* Returns NULL if it went well. */
+static void *get_with_the_others(void *argument) {
+    kw_cache *cache = argument;
+    kw_error error;
+    pthread_barrier_wait(&all_ready);
+    return try_on(cache, cache->get, KW_SECONDS(30), &error) == KW_ABSENT ? NULL : cache;
+}
+
+/* They share the authority's certificate, and ThreadSanitizer sees if one of them writes to it. */
+static void the_first_handshakes_may_run_side_by_side(void **state) {
+    (void)state;
+    assert_int_equal(pthread_barrier_init(&all_ready, NULL, FIRST_CALLERS), 0);
+    for (int round = 0; round < 60; round++) {
+        kw_cache *cache = open_cache(server->url);
+        pthread_t threads[FIRST_CALLERS];
+        for (int i = 0; i < FIRST_CALLERS; i++) {
+            assert_int_equal(pthread_create(&threads[i], NULL, get_with_the_others, cache), 0);
+        }
+        for (int i = 0; i < FIRST_CALLERS; i++) {
+            void *failed = NULL;
+            pthread_join(threads[i], &failed);
+            assert_null(failed);
+        }
+        kw_cache_close(cache);
+    }
+    pthread_barrier_destroy(&all_ready);
 }
 
 static void a_stalled_handshake_ends_by_its_deadline(void **state) {
@@ -150,6 +182,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_server_may_ask_for_a_client_certificate),
         cmocka_unit_test(unusable_files_are_named_at_open),
         cmocka_unit_test(a_higher_minimum_version_of_the_system_stands),
+        cmocka_unit_test(the_first_handshakes_may_run_side_by_side),
         cmocka_unit_test(a_stalled_handshake_ends_by_its_deadline),
         cmocka_unit_test(a_dead_connection_fails_no_call_and_raises_no_signal),
     };

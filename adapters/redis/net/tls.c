@@ -63,13 +63,29 @@ static kw_status load_identity(SSL_CTX *context, const kw_redis_options *options
     return KW_OK;
 }
 
+/* OpenSSL decodes a certificate's extensions at their first use, and stores them in it. Handshakes
+ * that run side by side would share that write, which ThreadSanitizer reports as a race. */
+static void decode_extensions(X509_STORE *store) {
+    const STACK_OF(X509_OBJECT) *const objects = X509_STORE_get0_objects(store);
+    for (int i = 0; i < sk_X509_OBJECT_num(objects); i++) {
+        X509 *const authority = X509_OBJECT_get0_X509(sk_X509_OBJECT_value(objects, i));
+        if (authority != NULL) { /* else a revocation list */
+            (void)X509_get_extension_flags(authority);
+        }
+    }
+    ERR_clear_error(); /* a faulty authority fails only the handshakes that need it */
+}
+
 static kw_status load_authorities(SSL_CTX *context, const char *file, kw_error *error) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     const int loaded = file != NULL ? SSL_CTX_load_verify_locations(context, file, NULL)
                                     : SSL_CTX_set_default_verify_paths(context);
-    return loaded == 1 ? KW_OK
-                       : fail_in_openssl(KW_ERR_INVALID, "cannot use the authorities in ",
-                                         file != NULL ? file : "the system's store", error);
+    if (loaded != 1) {
+        return fail_in_openssl(KW_ERR_INVALID, "cannot use the authorities in ",
+                               file != NULL ? file : "the system's store", error);
+    }
+    decode_extensions(SSL_CTX_get_cert_store(context));
+    return KW_OK;
 }
 
 static kw_status configure(kw_redis_tls *tls, const kw_redis_options *options, kw_error *error) {
